@@ -1,0 +1,1 @@
+"""weald beside its peers. Run `python -m benchmarks --help`."""

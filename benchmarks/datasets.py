@@ -1,0 +1,58 @@
+"""The benchmarks' data: real sets from the folder that WEALD_DATA names, and a synthetic one."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+FOLDER = Path(os.environ.get("WEALD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def describe(name):
+    """The manifest's entry for a real set."""
+    if not (FOLDER / "manifest.json").exists():
+        raise SystemExit(f"No real data in {FOLDER}. Set WEALD_DATA, or add `--only synthetic`.")
+    return next(
+        entry
+        for entry in json.loads((FOLDER / "manifest.json").read_text())
+        if Path(entry["file"]).stem == name
+    )
+
+
+def real(name):
+    """Predictors as a pandas frame with text as categories, and the outcome with classes coded from 0."""
+    entry = describe(name)
+    path = FOLDER / entry["file"]
+    frame = (
+        pd.read_parquet(path)
+        if path.suffix == ".parquet"
+        else pd.read_csv(path, keep_default_na=False, na_values=[""])
+    )
+    frame = frame.dropna(subset=entry["target"]).reset_index(drop=True)
+    y = frame.pop(entry["target"])
+    X = frame.drop(columns=entry["ignore"])
+    X = X.astype({column: "category" for column in X if not pd.api.types.is_numeric_dtype(X[column])})
+    is_class = not pd.api.types.is_numeric_dtype(y) or y.nunique() == 2 or entry["task"].startswith("multi")
+    return X, pd.factorize(y, sort=True)[0] if is_class else y.to_numpy(float)
+
+
+def synthetic(n_rows, n_columns=28, seed=0):
+    """Float32 columns, a third of them skewed, and a 0/1 outcome from smooth two-way interactions."""
+    rng, design = np.random.default_rng(seed), np.random.default_rng(2024)
+    X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
+    log_odds = np.zeros(n_rows)
+    for first, second in design.integers(n_columns, size=(30, 2)):
+        size, shift, frequency = design.normal(size=3)
+        log_odds += 0.5 * size * np.tanh(X[:, first] - shift) * (1 + np.cos(frequency * X[:, second]))
+    X[:, ::3] = np.exp(X[:, ::3])
+    return X, (rng.logistic(size=n_rows) < log_odds - np.median(log_odds)).astype(np.int64)
+
+
+def split(X, y, test_share=0.2, seed=0):
+    """X_train, y_train, X_test, y_test, at random."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    test, train = np.split(order, [round(test_share * len(y))])
+    rows = X.iloc if isinstance(X, pd.DataFrame) else X
+    return rows[train], y[train], rows[test], y[test]

@@ -1,0 +1,1 @@
+"""The public functions, and the thin objects that they return."""

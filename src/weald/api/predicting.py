@@ -1,0 +1,179 @@
+"""The core of a fitted model: what it holds, and its predictions."""
+
+import numbers
+from abc import abstractmethod
+from typing import Any, ClassVar, Generic, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.api.result import Result
+from weald.arrays import Floats
+from weald.data.dataset import Dataset
+from weald.data.predictors import read_predictors
+from weald.data.problem import Problem, read_dataset
+from weald.data.roles import read_offset
+from weald.data.table import Data, Library, make_frame, to_table
+from weald.errors import DataError, SettingError
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import D, Fitted, P
+from weald.model.links import class_probabilities, inverse_link
+from weald.model.predictor import Predictor, with_offset
+from weald.runtime.threads import thread_count
+from weald.settings.base import Settings
+
+
+class Predicting(Result, Generic[P, D]):
+    """A learner's subclass sets `kind`, `record_type` and `options_type`, and defines `_fit`.
+
+    A model remembers the problem that it was fitted to, for methods whose `data` is left out. Neither a
+    saved nor a pickled model holds those rows.
+    """
+
+    kind: ClassVar[str]
+    record_type: ClassVar[Any]
+    options_type: ClassVar[type[Settings]]
+
+    def __init__(self, fitted: Fitted[P, D], problem: Problem | None = None, options: Any = None) -> None:
+        self._fitted, self._problem, self._options = fitted, problem, options
+        self._library: Library = problem.table.library if problem else "polars"
+        self.n_jobs: int | None = getattr(options, "n_jobs", None)
+
+    @classmethod
+    @abstractmethod
+    def _fit(cls, problem: Problem, options: Any) -> Self:
+        """Learn from `problem.train`, with options of `options_type`."""
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The class labels in sorted order, as in the columns of `predict_proba`. None for a regression."""
+        classes = self._fitted.layout.outcome.classes
+        return np.array(classes) if classes else None
+
+    @property
+    def predictors(self) -> list[str]:
+        """The names of the predictors."""
+        return list(self._fitted.layout.schema.names)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that the fit used, with every "auto" resolved."""
+        return dict(self._fitted.settings)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, and what to distrust."""
+        return list(self._fitted.notes)
+
+    @property
+    def n_estimators(self) -> int:
+        """The number of rounds or trees; 1 for a model that is not an ensemble."""
+        predictor = self._fitted.predictor
+        return predictor.n_rounds if isinstance(predictor, Ensemble) else 1
+
+    def predict(
+        self, data: Data, *, n_estimators: int | None = None, offset: Any = None, exposure: Any = None
+    ) -> NDArray[Any]:
+        """The predicted mean, or the most probable class, of each row. Arguments as in `predict_raw`."""
+        raw = self.predict_raw(data, n_estimators=n_estimators, offset=offset, exposure=exposure)
+        return self._predictions(raw)
+
+    def predict_proba(self, data: Data, *, n_estimators: int | None = None, offset: Any = None) -> Floats:
+        """Class probabilities, (rows, classes), in the order of `classes`."""
+        if self.classes is None:
+            raise SettingError("This model is a regression, so it has no class probabilities. Use predict.")
+        return self._probabilities(self.predict_raw(data, n_estimators=n_estimators, offset=offset))
+
+    def predict_raw(
+        self, data: Data, *, n_estimators: int | None = None, offset: Any = None, exposure: Any = None
+    ) -> Floats:
+        """Scores on the link scale: (rows,), or (rows, classes) for three classes or more.
+
+        Parameters
+        ----------
+        data : path, table or array
+            Columns are matched by name, and others ignored. An array's are matched by position.
+        n_estimators : int, optional
+            Use only this many rounds.
+        offset, exposure : str or array, optional
+            Default: the column that training used.
+        """
+        table, layout = to_table(data), self._fitted.layout
+        given = {"offset": offset, "exposure": exposure}
+        for role in given.keys() & layout.roles.keys():
+            given[role] = layout.roles[role] if given[role] is None else given[role]
+            if given[role] is None:
+                raise DataError(
+                    f"The model was fitted with values for {role}. Give {role}= for these rows too."
+                )
+        raw = self._first_rounds(n_estimators).raw(
+            read_predictors(table, layout.schema), thread_count(self.n_jobs)
+        )
+        if given["offset"] is None and given["exposure"] is None:
+            return raw
+        return with_offset(
+            raw, read_offset(table, given["offset"], given["exposure"], np.ones(len(raw), np.bool_))
+        )
+
+    def _first_rounds(self, n_rounds: int | None) -> Predictor:
+        predictor = self._fitted.predictor
+        if n_rounds is None or n_rounds == self.n_estimators:
+            return predictor
+        is_count = isinstance(n_rounds, numbers.Integral) and 0 <= n_rounds < self.n_estimators
+        if not (is_count and isinstance(predictor, Ensemble)):
+            raise SettingError(
+                f"n_estimators must be a whole number up to {self.n_estimators:,}, not {n_rounds!r}."
+            )
+        return predictor.rounds(0, n_rounds, self._fitted.layout.schema)
+
+    def _predictions(self, raw: Floats) -> NDArray[Any]:
+        classes = self.classes
+        if classes is None:
+            return inverse_link(self._fitted.predictor.link, raw)
+        return classes[self._probabilities(raw).argmax(axis=1)]
+
+    def _probabilities(self, raw: Floats) -> Floats:
+        outcome = self._fitted.layout.outcome
+        coded = class_probabilities(self._fitted.predictor.link, raw)
+        return coded if outcome.coded_classes == outcome.classes else coded[:, ::-1].copy()
+
+    def _raw_scores(self, dataset: Dataset) -> Floats:
+        return with_offset(
+            self._fitted.predictor.raw(dataset.predictors, thread_count(self.n_jobs)), dataset.offset
+        )
+
+    def _dataset(self, data: Data | None, y: Any = None, **roles: Any) -> Dataset:
+        """Rows with an outcome: `data`, or else the test rows of the fit, or else its training rows."""
+        if data is not None:
+            return read_dataset(to_table(data), self._fitted.layout, y, **roles)
+        problem = self._own_problem()
+        return problem.test or problem.train
+
+    def _own_problem(self) -> Problem:
+        if self._problem is None:
+            raise DataError("A saved model holds no rows. Give the data to use.")
+        return self._problem
+
+    def _frame(self, columns: dict[str, Any]) -> Any:
+        return make_frame(columns, self._library)
+
+    def _facts(self) -> dict[str, Any]:
+        fitted = self._fitted
+        return {
+            "kind": self.kind,
+            "outcome": fitted.layout.outcome,
+            "predictors": self.predictors,
+            "rows": fitted.rows,
+            "n_estimators": self.n_estimators,
+            "settings": fitted.settings,
+            "notes": fitted.notes,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "_fitted": self._fitted,
+            "_library": self._library,
+            "n_jobs": self.n_jobs,
+            "_problem": None,
+            "_options": None,
+        }

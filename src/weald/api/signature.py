@@ -1,0 +1,54 @@
+"""Giving a public function its settings as keyword arguments, visibly to editors and to `help`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+from weald.data.table import Data
+from weald.settings.base import Names, Settings, declared, describe
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=Settings)
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Learner(Protocol[P, R_co]):
+    def __call__(
+        self, data: Data, y: Any, x: Names | None = None, *args: P.args, **kwargs: P.kwargs
+    ) -> R_co: ...
+
+
+def with_settings(
+    options: Callable[P, S],
+) -> Callable[[Callable[[Data, Any, Names | None, S], R]], Learner[P, R]]:
+    """Turn `function(data, y, x, options)` into `function(data, y, x=None, *, setting=default, ...)`.
+
+    `{settings}` in the docstring becomes their numpydoc entries.
+    """
+    group = cast(type[S], options)
+
+    def decorate(function: Callable[[Data, Any, Names | None, S], R]) -> Learner[P, R]:
+        inner = inspect.signature(function)
+        data, y, x, _ = inner.parameters.values()
+        leading = inspect.Signature([data, y, x.replace(default=None)])
+
+        @functools.wraps(function)
+        def public(*args: Any, **keywords: Any) -> R:
+            bound = leading.bind(
+                *args, **{name: keywords.pop(name) for name in leading.parameters if name in keywords}
+            )
+            bound.apply_defaults()
+            return function(*bound.args, group.from_keywords(keywords))  # type: ignore[call-arg]
+
+        shown = [parameter.replace(annotation=parameter.empty) for parameter in leading.parameters.values()]
+        shown += [
+            inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=setting.default)
+            for setting in declared(group).values()
+        ]
+        public.__signature__ = inner.replace(parameters=shown)  # type: ignore[attr-defined]
+        public.__doc__ = (inspect.getdoc(function) or "").replace("{settings}", describe(group))
+        return public
+
+    return decorate

@@ -1,0 +1,1 @@
+"""One module a command. Each has `HELP`, `add_arguments(parser)` and `run(arguments)`."""

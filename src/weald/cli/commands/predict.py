@@ -1,0 +1,40 @@
+"""`weald predict`."""
+
+import argparse
+from typing import Any
+
+from weald.api.model import load
+from weald.cli.fitting import DATA_HELP, check_outputs
+from weald.cli.flags import add_settings, given_settings
+from weald.data.table import to_table
+from weald.data.writers import write_table
+from weald.settings.reading import Reading
+
+HELP = "Predict with a saved model: a row out for each row in, in the same order."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a saved model")
+    parser.add_argument("data", help=DATA_HELP)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="where to write (default: CSV on standard output)"
+    )
+    parser.add_argument("--keep", nargs="+", default=[], metavar="NAME", help="columns to copy to the output")
+    parser.add_argument("--n-estimators", type=int, metavar="N", help="use only the first N rounds")
+    parser.add_argument("--n-jobs", type=int, metavar="N", help="threads to use")
+    add_settings(parser, Reading, "reading the file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_outputs([arguments.output], [arguments.model, arguments.data])
+    model = load(arguments.model)
+    model.n_jobs = arguments.n_jobs
+    table = to_table(arguments.data, Reading.from_keywords(given_settings(arguments, Reading)))
+    raw = model.predict_raw(table, n_estimators=arguments.n_estimators)
+    new: dict[str, Any] = {"prediction": model._predictions(raw)}
+    if model.classes is not None:
+        new |= {
+            f"probability_{label}": p
+            for label, p in zip(model.classes, model._probabilities(raw).T, strict=True)
+        }
+    write_table(arguments.output, new, table, arguments.keep)

@@ -1,0 +1,18 @@
+"""`weald show`."""
+
+import argparse
+
+from weald.api.model import load
+from weald.cli.fitting import add_output_arguments, check_outputs, show
+
+HELP = "Print the summary of a saved model."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a saved model")
+    add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_outputs([arguments.report], [arguments.model])
+    show(load(arguments.model), arguments)

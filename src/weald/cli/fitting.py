@@ -1,0 +1,62 @@
+"""What the commands that fit something have in common."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from weald.api.result import Result
+from weald.cli.flags import add_settings, given_settings
+from weald.errors import SettingError
+from weald.settings.base import Settings
+
+DATA_HELP = "a data file, or example:NAME"
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help=DATA_HELP)
+    parser.add_argument("--y", required=True, metavar="NAME", help="the outcome column")
+    parser.add_argument("--x", nargs="+", metavar="NAME", help="the predictors (default: every other column)")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--report", metavar="FILE", help="write an HTML report")
+
+
+def add_learner_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> None:
+    add_data_arguments(parser)
+    parser.add_argument("--save", metavar="FILE", help="write the model to a file")
+    add_output_arguments(parser)
+    add_settings(parser, options)
+
+
+def run_learner(arguments: argparse.Namespace, learner: Callable[..., Any], options: type[Settings]) -> Any:
+    """Fit, save and print; the model is returned for a command that has more to do."""
+    check_outputs([arguments.save, arguments.report], [arguments.data, getattr(arguments, "test", None)])
+    model = learner(arguments.data, arguments.y, arguments.x, **given_settings(arguments, options))
+    if arguments.save:
+        model.save(arguments.save)
+    show(model, arguments)
+    return model
+
+
+def show(result: Result, arguments: argparse.Namespace) -> None:
+    """Print a result, and write its report if one was asked for."""
+    if getattr(arguments, "report", None):
+        result.report(arguments.report)  # type: ignore[attr-defined]
+    print(json.dumps(result.to_dict(), indent=2) if arguments.json else result)
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Refuse, before any long work, an output that cannot be written or would overwrite an input."""
+    for output in (Path(name).expanduser() for name in outputs if name):
+        if output.is_dir() or not output.parent.is_dir():
+            raise SettingError(f"Cannot write {str(output)!r}. Give a file name in a folder that exists.")
+        if output.is_file() and any(
+            name and Path(name).is_file() and output.samefile(name) for name in inputs
+        ):
+            raise SettingError(
+                f"{str(output)!r} is an input, and writing to it would destroy it. Choose another name."
+            )

@@ -1,0 +1,64 @@
+"""Reading and checking the columns that have a role other than predictor or outcome."""
+
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints
+from weald.data.columns import Column
+from weald.data.table import Table
+from weald.errors import DataError, counted
+
+
+def read_weights(table: Table, weights: Any, used: Bools) -> Floats:
+    column = table.role(weights, "weights")
+    values = column.as_floats("the weights")
+    _refuse(
+        column, "weights", used & ~(np.isfinite(values) & (values >= 0)), "must be finite and not negative"
+    )
+    if not np.any(values[used] > 0):
+        raise DataError(f"Every weight in {column.name!r} is zero. At least one must be above zero.")
+    return values
+
+
+def read_offset(table: Table, offset: Any, exposure: Any, used: Bools) -> Floats | None:
+    """The offset plus the log of the exposure, which is -inf where the exposure is zero."""
+    total = None
+    if offset is not None:
+        column = table.role(offset, "offset")
+        total = column.as_floats("the offset")
+        _refuse(column, "offset", used & ~np.isfinite(total), "must be a finite number")
+    if exposure is not None:
+        column = table.role(exposure, "exposure")
+        values = column.as_floats("the exposure")
+        _refuse(
+            column,
+            "exposure",
+            used & ~(np.isfinite(values) & (values >= 0)),
+            "must be finite and not negative",
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = np.log(values) + (0 if total is None else total)
+    return total
+
+
+def read_indicator(table: Table, indicator: Any, role: str, used: Bools) -> Bools:
+    column = table.role(indicator, role)
+    values = column.as_floats(f"{role}: 0 or 1")
+    _refuse(column, role, used & (values != 0) & (values != 1), "must be 0 or 1")
+    return np.asarray(values == 1)
+
+
+def read_groups(table: Table, groups: Any, role: str, used: Bools) -> Ints:
+    """Codes in the sorted order of the groups' labels, so that they ignore how the column is stored."""
+    column = table.role(groups, role).as_category()
+    _refuse(column, role, used & column.is_missing(), "must not be missing")
+    return np.argsort(np.argsort(np.array(column.levels)))[column.values]
+
+
+def _refuse(column: Column, role: str, bad: Bools, rule: str) -> None:
+    if bad.any():
+        raise DataError(
+            f"The {role} {column.name!r} {rule}. Correct or remove {counted(int(bad.sum()), 'row')}, "
+            f"starting with row {np.argmax(bad) + 1:,}."
+        )

@@ -1,0 +1,1 @@
+"""scikit-learn adapters. They translate and call the API."""

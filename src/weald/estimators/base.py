@@ -1,0 +1,120 @@
+"""What the scikit-learn adapters share.
+
+An estimator is a dataclass that inherits a learner's settings, so its `__init__` only stores them.
+"""
+
+import inspect
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+import weald
+from weald.arrays import Floats
+from weald.data.columns import to_column
+from weald.data.table import Data, Table, to_table
+from weald.errors import DataError
+from weald.settings.base import describe
+
+E = TypeVar("E", bound=type)
+
+
+def documented(estimator: E) -> E:
+    """Put the numpydoc entries of an estimator's settings in place of `{settings}` in its docstring."""
+    estimator.__doc__ = (inspect.getdoc(estimator) or "").replace("{settings}", describe(estimator))
+    return estimator
+
+
+class Adapter(BaseEstimator):
+    """`_learner` names the public function that fits."""
+
+    _learner: ClassVar[str]
+    _task: ClassVar[str]
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to a table or array `X`. Rows of one group stay together in any folds and hold-outs."""
+        return self._fit(X, y, weights=sample_weight, groups=groups)
+
+    def predict(self, X: Data) -> NDArray[Any]:
+        """The predicted mean, or the most probable class, of each row."""
+        table = self._new_rows(X)
+        return self.model_.predict(table)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the gain of all splits."""
+        check_is_fitted(self)
+        return self.model_._fitted.predictor.influence(self.n_features_in_) / 100
+
+    def _fit(self, X: Data, y: Any, **roles: Any) -> Self:
+        table = _checked_table(X)
+        settings = self.get_params(deep=False)
+        self.model_ = getattr(weald, self._learner)(
+            table, self._checked_outcome(y), task=self._task, **settings, **roles
+        )
+        self.n_features_in_ = len(table.names)
+        if table.has_names:
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _checked_outcome(self, y: Any) -> Any:
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        values = column_or_1d(y, warn=True)
+        if to_column("y", values).is_missing().any():
+            raise DataError(
+                f"y contains NaN. Remove those rows, or use weald.{self._learner}, which leaves them out."
+            )
+        return values
+
+    def _new_rows(self, X: Data) -> Table:
+        check_is_fitted(self)
+        table = _checked_table(X, fewest_rows=0)
+        if not table.has_names and len(table.names) != self.n_features_in_:
+            raise DataError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        self.model_.n_jobs = self.get_params(deep=False)["n_jobs"]
+        return table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class Regressor(RegressorMixin, Adapter):
+    _task = "regression"
+
+
+class Classifier(ClassifierMixin, Adapter):
+    _task = "classification"
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.model_.classes
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Class probabilities, (rows, classes), in the order of `classes_`."""
+        table = self._new_rows(X)
+        return self.model_.predict_proba(table)
+
+    def _checked_outcome(self, y: Any) -> Any:
+        values = super()._checked_outcome(y)
+        check_classification_targets(values)
+        return values
+
+
+def _checked_table(X: Data, fewest_rows: int = 1) -> Table:
+    if sparse.issparse(X) or not (hasattr(X, "columns") or isinstance(X, dict)):
+        X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=fewest_rows)
+    return to_table(X)

@@ -1,0 +1,1 @@
+"""The learning algorithms, with their losses and stopping rules."""

@@ -1,0 +1,1 @@
+"""Fitted predictors, their predictions, and the file that holds them."""

@@ -1,0 +1,85 @@
+"""Checks on what a file held. Kernels do not check bounds, so every index is checked here."""
+
+from typing import Any
+
+import numpy as np
+
+from weald.data.schema import Schema
+from weald.engine.trees import LEAF, Trees
+
+
+def require(condition: Any, fault: str) -> None:
+    if not np.all(condition):
+        raise ValueError(fault)
+
+
+def check_array(array: Any, dtype: type, shape: tuple[int | None, ...]) -> None:
+    """None in `shape` allows any length."""
+    require(array.dtype == dtype and array.ndim == len(shape), "an array has the wrong type")
+    require(
+        [want in (None, got) for want, got in zip(shape, array.shape, strict=True)],
+        "an array has the wrong size",
+    )
+
+
+def check_trees(trees: Trees, schema: Schema) -> None:
+    _check_shapes(trees)
+    n_nodes, is_split = len(trees.column), trees.column != LEAF
+    require((trees.column >= LEAF) & (trees.column < len(schema)), "a split's column is out of range")
+
+    tree_stop = np.repeat(trees.tree_start[1:], np.diff(trees.tree_start))[is_split]
+    left = trees.child[is_split].astype(np.int64)
+    require((left > np.flatnonzero(is_split)) & (left + 1 < tree_stop), "a child is out of range")
+    ways_in = np.bincount(np.concatenate([trees.tree_start[:-1], left, left + 1]), minlength=n_nodes)
+    require(ways_in == 1, "a node does not have exactly one parent")
+
+    has_set = trees.splits_a_category(schema.is_category)
+    _check_numbering(trees, ~is_split, trees.child[~is_split], len(trees.leaf_values))
+    _check_numbering(trees, has_set, trees.threshold[has_set], len(trees.set_start) - 1)
+    n_levels = np.array([len(variable.levels) for variable in schema.variables])
+    limit = np.repeat(
+        n_levels[trees.column[has_set][np.argsort(trees.threshold[has_set])]], np.diff(trees.set_start)
+    )
+    require((trees.set_levels >= 0) & (trees.set_levels < limit), "a level is out of range")
+    require(
+        np.isin(np.flatnonzero(np.diff(trees.set_levels) <= 0) + 1, trees.set_start), "a set is not sorted"
+    )
+    require(~trees.missing_left[has_set], "a category split sends gaps left")
+
+    require(~np.isnan(trees.threshold), "a threshold is not a number")
+    require(np.isfinite(trees.leaf_values), "a leaf value is not finite")
+    require(np.isfinite(trees.weight) & (trees.weight >= 0), "a node's weight is negative or not finite")
+
+
+def _check_shapes(trees: Trees) -> None:
+    check_array(trees.column, np.int32, (None,))
+    check_array(trees.set_levels, np.int32, (None,))
+    check_array(trees.leaf_values, np.float64, (None, None))
+    require(trees.width >= 1, "leaves have no values")
+    per_node = {
+        "child": np.int32,
+        "threshold": np.float64,
+        "missing_left": np.bool_,
+        "weight": np.float32,
+        "gain": np.float64,
+    }
+    for name, dtype in per_node.items():
+        check_array(getattr(trees, name), dtype, trees.column.shape)
+    require(trees.missing_left.view(np.uint8) <= 1, "a flag is neither true nor false")
+    for starts, items, least in ((trees.tree_start, trees.column, 1), (trees.set_start, trees.set_levels, 0)):
+        check_array(starts, np.int64, (None,))
+        require(
+            len(starts) > 0 and starts[0] == 0 and starts[-1] == len(items),
+            "an index does not span its array",
+        )
+        require((starts >= 0) & (starts <= len(items)), "an index is out of range")
+        require(np.diff(starts) >= least, "an index is out of order")
+
+
+def _check_numbering(trees: Trees, has_one: Any, numbers: Any, count: int) -> None:
+    """Leaves, and sets, are numbered 0 to count - 1, each tree's after those of the tree before."""
+    require(
+        len(numbers) == count and np.all(np.sort(numbers) == np.arange(count)), "a leaf or set is misnumbered"
+    )
+    tree = np.repeat(np.arange(len(trees)), np.diff(trees.tree_start))[has_one]
+    require(tree[numbers.astype(np.int64)] == tree, "a leaf or set belongs to another tree")

@@ -1,0 +1,74 @@
+"""The model that every tree learner produces."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.arrays import Floats, Ints32
+from weald.data.predictors import Predictors
+from weald.data.schema import Schema
+from weald.engine.trees import LEAF, Trees
+from weald.model.checks import check_array, check_trees, require
+from weald.model.links import Link
+from weald.model.walk import add_by_walking
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """raw score = `base` + `scale` * the sum of the trees' leaf values.
+
+    Tree t adds its leaf to the outputs from `tree_output[t]` on. A round is `trees_per_round` consecutive
+    trees. An `averaged` ensemble, such as a forest, takes the mean of its rounds.
+    """
+
+    trees: Trees
+    tree_output: Ints32
+    base: Floats
+    link: Link
+    trees_per_round: int = 1
+    averaged: bool = False
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.trees) // self.trees_per_round
+
+    @property
+    def scale(self) -> float:
+        return 1 / max(1, self.n_rounds) if self.averaged else 1.0
+
+    def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
+        total = np.zeros((len(predictors), self.n_outputs))
+        add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+        if self.averaged:
+            total /= max(1, self.n_rounds)
+        total += self.base
+        return total[:, 0] if self.n_outputs == 1 else total
+
+    def rounds(self, first: int, stop: int, schema: Schema) -> "Ensemble":
+        """The same model with only rounds `first` up to `stop`."""
+        first, stop = first * self.trees_per_round, stop * self.trees_per_round
+        trees = self.trees.between(first, stop, schema.is_category)
+        return replace(self, trees=trees, tree_output=self.tree_output[first:stop])
+
+    def influence(self, n_columns: int) -> Floats:
+        """Each column's percentage of the gain of all splits. All are 0 if there is no split."""
+        splits = self.trees.column != LEAF
+        gains = np.bincount(self.trees.column[splits], self.trees.gain[splits], n_columns).astype(float)
+        return 100 * gains / gains.sum() if gains.sum() > 0 else gains
+
+    def validate(self, schema: Schema) -> None:
+        check_trees(self.trees, schema)
+        check_array(self.base, np.float64, (None,))
+        check_array(self.tree_output, np.int32, (len(self.trees),))
+        last_output = self.n_outputs - self.trees.width
+        require(np.isfinite(self.base), "a starting value is not finite")
+        require(
+            (self.tree_output >= 0) & (self.tree_output <= last_output), "a tree's output is out of range"
+        )
+        require(
+            self.trees_per_round >= 1 and len(self.trees) % self.trees_per_round == 0, "a round is incomplete"
+        )

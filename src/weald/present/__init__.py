@@ -1,0 +1,1 @@
+"""Text, pictures and pages. They draw result records and compute none."""

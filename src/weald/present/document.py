@@ -1,0 +1,50 @@
+"""A result as a list of blocks, which can be drawn as text or as HTML."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Title:
+    """What the result is and, beside it, which rows it used."""
+
+    text: str
+    aside: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    level: Literal["note", "warning"] = "note"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of formatted cells. `align` has "<" or ">" for each column; by default "<" for the first."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str = ""
+
+    @property
+    def alignment(self) -> str:
+        return self.align or "<".ljust(max(map(len, [self.header, *self.rows])), ">")
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Labelled percentages with bars. `rest` sums up those not shown, and gets no bar."""
+
+    labels: Sequence[str]
+    values: Sequence[float]
+    rest: tuple[str, float] | None = None
+
+
+Block = Title | Line | Note | Grid | Bars
+Document = list[Block]

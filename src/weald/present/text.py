@@ -1,0 +1,52 @@
+"""Documents as plain text."""
+
+from itertools import zip_longest
+
+from rich.cells import cell_len
+
+from weald.present.document import Bars, Block, Document, Grid, Line, Note, Title
+
+_LONGEST_BAR = 24
+
+
+def to_text(document: Document) -> str:
+    return "\n".join(line.rstrip() for block in document for line in _lines(block))
+
+
+def _lines(block: Block) -> list[str]:
+    match block:
+        case Title(text, aside):
+            return [_printable(f"{text}    {aside}")]
+        case Line(text):
+            return [_printable(text)]
+        case Note(text, level):
+            return [_printable(f"{level}: {text}")]
+        case Grid():
+            return _grid_lines(block)
+        case Bars(labels, values, rest):
+            longest = max(values, default=0) or 1
+            rows = [
+                [f"  {label}", f"{value:.1f}", "█" * round(_LONGEST_BAR * value / longest)]
+                for label, value in zip(labels, values, strict=True)
+            ]
+            return _grid_lines(
+                Grid([], rows + ([[f"  {rest[0]}", f"{rest[1]:.1f}"]] if rest else []), "<><"), "  "
+            )
+
+
+def _grid_lines(grid: Grid, gap: str = "   ") -> list[str]:
+    rows = [
+        [_printable(cell) for cell in row] for row in ([grid.header] if grid.header else []) + list(grid.rows)
+    ]
+    widths = [max(map(cell_len, cells)) for cells in zip_longest(*rows, fillvalue="")]
+    return [gap.join(map(_padded, row, widths, grid.alignment)) for row in rows]
+
+
+def _padded(cell: str, width: int, align: str) -> str:
+    padding = " " * (width - cell_len(cell))
+    return cell + padding if align == "<" else padding + cell
+
+
+def _printable(text: str) -> str:
+    """Line breaks and terminal escapes in a user's names are shown, not obeyed."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

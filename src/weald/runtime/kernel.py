@@ -1,0 +1,112 @@
+"""The decorators that turn a Python function into a compiled kernel, and their disk cache.
+
+Numba's own cache goes stale when a callee in another file changes, and its shared index can be corrupted by
+two processes that save at once. Ours names each file by a hash of its key and of every source it depends on.
+"""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+from weald.runtime.progress import announce_compiling
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (weald[\w.]*) import (\w+)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, to run without the GIL.
+
+    A kernel cannot allocate: the caller passes in every array. That spares it reference counting, which
+    is slow to compile and makes threads fight over the counts.
+    """
+    dispatcher = _dispatcher(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so every process compiles.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def subkernel(function: Function) -> Function:
+    """A kernel that only other kernels call. It compiles faster, having no entry from Python."""
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True))
+
+
+def inlined(function: Function) -> Function:
+    """A subkernel that is always merged into its caller, so that a loop around it can be vectorised."""
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True))
+
+
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    return numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)(function)
+
+
+@cache
+def _read_source(path: Path) -> tuple[bytes, list[Path]]:
+    """The digest of a source file, and the weald modules that it imports from."""
+    source = path.read_bytes()
+    modules = [
+        name for module, member in _IMPORT.findall(source) for name in (module, module + b"." + member)
+    ]
+    paths = [_SOURCE_ROOT / (name.decode().replace(".", "/") + ".py") for name in modules]
+    return hashlib.sha256(source).digest(), [path for path in paths if path.is_file()]
+
+
+@cache
+def _source_stamp(path: Path) -> str:
+    reached = [path]
+    for source in reached:
+        reached += [
+            imported for imported in dict.fromkeys(_read_source(source)[1]) if imported not in reached
+        ]
+    return hashlib.sha256(b"".join(_read_source(source)[0] for source in reached)).hexdigest()[:12]
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._source = Path(function.__code__.co_filename)
+        self._prefix = f"{self._source.stem}.{function.__qualname__}"
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        key = (
+            signature,
+            codegen.magic_tuple(),
+            numba.__version__,
+            numba.config.BOUNDSCHECK,
+            self._impl.filename_base,
+        )
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+        return f"{self._prefix}.{_source_stamp(self._source)}.{digest}.nbc"
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            name = self._file_name(signature, target_context.codegen())
+            checksum, pickled = self._cache_file._load_data(name)
+            if checksum == hashlib.sha256(pickled).digest():
+                return self._impl.rebuild(target_context, caching.pickle.loads(pickled))
+        except Exception:  # Whatever is wrong with the file, compiling again mends it.
+            pass
+        announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not self._impl.check_cachable(compiled):
+            return
+        with contextlib.suppress(OSError):  # A full disk costs only the next start.
+            self._impl.locator.ensure_cache_path()
+            pickled = self._cache_file._dump(self._impl.reduce(compiled))
+            name = self._file_name(signature, compiled.codegen)
+            self._cache_file._save_data(name, (hashlib.sha256(pickled).digest(), pickled))
+            for old in Path(self._cache_path).glob(f"{self._prefix}.*.nbc"):
+                if _source_stamp(self._source) not in old.name:
+                    old.unlink()

@@ -1,0 +1,1 @@
+"""Every setting, defined once with its type, default, limits and help text."""

@@ -1,0 +1,174 @@
+"""How a setting is declared, checked and documented.
+
+A setting is a dataclass field, `name: Annotated[type, About(help, limits)] = default`. The functions, the
+estimators and the command line all read that one declaration.
+"""
+
+import dataclasses
+import inspect
+import math
+import numbers
+import os
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Self, Union, get_args, get_origin
+
+import numpy as np
+
+from weald.errors import SettingError, suggestion
+
+Auto = Literal["auto"]
+Names = str | Sequence[str]
+Label = str | int | float | bool
+
+_KIND_IN_WORDS: dict[Any, str] = {
+    int: "a whole number",
+    float: "a number",
+    bool: "True or False",
+    str: "text",
+    NoneType: "None",
+    Sequence: "a list",
+    Mapping: "a dict",
+}
+
+
+@dataclass(frozen=True)
+class About:
+    """A setting's help text, the limits on its numbers, and any other flags that spell it."""
+
+    help: str
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    flags: tuple[str, ...] = ()
+
+    def allows(self, number: float) -> bool:
+        return (
+            math.isfinite(number)
+            and (self.at_least is None or number >= self.at_least)
+            and (self.above is None or number > self.above)
+            and (self.at_most is None or number <= self.at_most)
+            and (self.below is None or number < self.below)
+        )
+
+    def limits(self) -> str:
+        words = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+        return " and ".join(f"{word} {limit:,}" for word, limit in words.items() if limit is not None)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One declaration, taken apart. `kinds` are the members of its type, and `choices` its literal values."""
+
+    name: str
+    default: Any
+    about: About
+    kinds: tuple[Any, ...]
+    choices: tuple[Any, ...]
+
+    def check(self, value: Any) -> None:
+        if isinstance(value, str) and value in self.choices:
+            return
+        if not any(self._is_of_kind(value, kind) for kind in self.kinds):
+            hint = suggestion(value, self.choices) if isinstance(value, str) else ""
+            shown = textwrap.shorten(repr(value), 80)
+            raise SettingError(f"{self.name} must be {self.expected()}, not {shown}.{hint}")
+
+    def expected(self) -> str:
+        """What the setting accepts, in words."""
+        words = [repr(choice) for choice in self.choices]
+        for kind in self.kinds:
+            origin = get_origin(kind) or kind
+            limits = self.about.limits() if kind in (int, float) else ""
+            word = _KIND_IN_WORDS.get(origin) or getattr(origin, "IN_WORDS", f"a {origin.__name__}")
+            words.append(f"{word} {limits}".strip())
+        return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+    def _is_of_kind(self, value: Any, kind: Any) -> bool:
+        is_flag = isinstance(value, bool | np.bool_)
+        if kind is bool:
+            return is_flag
+        if kind in (int, float):
+            family = numbers.Integral if kind is int else numbers.Real
+            return isinstance(value, family) and not is_flag and self.about.allows(float(value))
+        if get_origin(kind) is Sequence:
+            return np.iterable(value) and not isinstance(value, str | Mapping)
+        return isinstance(value, get_origin(kind) or kind)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Settings:
+    """The base of every group of settings. Making one only stores values, as scikit-learn requires."""
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Checked settings from a user's keyword arguments."""
+        known = declared(cls)
+        for name, value in keywords.items():
+            if name not in known:
+                raise SettingError(f"There is no setting called {name!r}.{suggestion(name, known)}")
+            known[name].check(value)
+        return cls(**keywords)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def values_for(self, group: type["Settings"]) -> dict[str, Any]:
+        """The values of the settings that `group` declares too."""
+        return {name: getattr(self, name) for name in declared(group) if hasattr(self, name)}
+
+    def as_plain(self, group: type["Settings"]) -> dict[str, Any]:
+        """The same values as numbers, text, lists and dicts, to be shown and saved."""
+        return {name: _plain(value) for name, value in self.values_for(group).items()}
+
+
+def declared(group: type) -> dict[str, Setting]:
+    """The settings of a group by name, the group's own before those that it inherits."""
+    return _declared(group)
+
+
+@cache
+def _declared(group: type) -> dict[str, Setting]:
+    fields = {field.name: field for field in dataclasses.fields(group)}
+    in_order = dict.fromkeys(name for base in group.__mro__ for name in inspect.get_annotations(base))
+    return {name: _take_apart(fields[name]) for name in in_order if name in fields}
+
+
+def describe(group: type) -> str:
+    """The entries of a numpydoc Parameters section."""
+    return "\n".join(
+        f"{setting.name} : {setting.expected()}, default={setting.default!r}\n"
+        + textwrap.indent(textwrap.fill(setting.about.help, 84), "    ")
+        for setting in declared(group).values()
+    )
+
+
+def as_names(value: Names | None) -> list[str]:
+    """A setting that takes one column or several, as a list."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else [str(name) for name in value]
+
+
+def _take_apart(field: dataclasses.Field[Any]) -> Setting:
+    hint, about = get_args(field.type)
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    choices = [choice for member in members if get_origin(member) is Literal for choice in get_args(member)]
+    kinds = [member for member in members if get_origin(member) is not Literal]
+    return Setting(field.name, field.default, about, tuple(kinds), tuple(choices))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if value is None or isinstance(value, Label):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if np.iterable(value):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else repr(value)

@@ -1,0 +1,58 @@
+"""Shared settings, turned into numbers once the predictors are known."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from weald.arrays import Ints
+from weald.errors import SettingError, suggestion
+
+
+def columns_per_split(max_features: float | str | None, n_columns: int) -> int:
+    """`max_features` as a count. The learner has already replaced "auto"."""
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)))
+    if isinstance(max_features, numbers.Integral):
+        return min(int(max_features), n_columns)
+    if max_features > 1:
+        raise SettingError(f"max_features must be a whole number or a share up to 1.0, not {max_features}.")
+    return max(1, int(max_features * n_columns + 1e-9))
+
+
+def position_of(column: str | int, names: Sequence[str], setting: str) -> int:
+    """The place among the predictors of a column that `setting` gives by name or by position."""
+    if column in names:
+        return names.index(column)
+    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
+        return int(column)
+    raise SettingError(
+        f"{setting} names {column!r}, which is not a predictor.{suggestion(str(column), names)}"
+    )
+
+
+def monotone_directions(
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None, names: Sequence[str], is_category: Sequence[bool]
+) -> Ints:
+    """-1, 0 or 1 for each predictor."""
+    directions = np.zeros(len(names), np.int64)
+    if monotonic_cst is None:
+        return directions
+    if not isinstance(monotonic_cst, Mapping):
+        if len(monotonic_cst) != len(names):
+            raise SettingError(
+                f"monotonic_cst has {len(monotonic_cst)} entries for {len(names)} predictors. "
+                "Give one for each, or name the columns in a dict."
+            )
+        monotonic_cst = dict(zip(names, monotonic_cst, strict=True))
+    for name, direction in monotonic_cst.items():
+        position = position_of(name, names, "monotonic_cst")
+        if direction not in (-1, 0, 1):
+            raise SettingError(f"monotonic_cst for {name!r} must be -1, 0 or 1, not {direction!r}.")
+        if direction and is_category[position]:
+            raise SettingError(f"{name!r} is a category, so it has no order. Remove it from monotonic_cst.")
+        directions[position] = direction
+    return directions

@@ -1,0 +1,15 @@
+from functools import partial
+
+import pytest
+from hypothesis import settings
+
+from support import run_command
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def command(capsys):
+    """`command("boost", ...)` runs the command line in this process, giving `.status`, `.out` and `.err`."""
+    return partial(run_command, capsys)
