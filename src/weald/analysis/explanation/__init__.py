@@ -1,0 +1,1 @@
+"""What a fitted model learned: importance, SHAP values and the effects of predictors."""

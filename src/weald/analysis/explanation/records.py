@@ -1,0 +1,93 @@
+"""The results of explaining a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from weald.arrays import Floats
+from weald.data.schema import Variable
+
+ImportanceKind = Literal["influence", "permutation", "drop", "shap"]
+Scale = Literal["response", "link"]
+
+
+@dataclass(frozen=True)
+class Importance:
+    """A figure for each predictor, in the model's order. `measure` and `rows` say of what, and where."""
+
+    names: list[str]
+    values: Floats
+    measure: str
+    rows: str
+    standard_errors: Floats | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class ShapValues:
+    """Each predictor's share of each prediction: `base_values + values.sum(axis=1)` is `predict_raw`.
+
+    Attributes
+    ----------
+    values : (rows, predictors[, classes])
+    base_values : (rows[, classes])
+        The mean raw prediction of the training rows, plus each row's offset.
+    data : (rows, predictors)
+        The rows explained, with a level as its position, a date in seconds since 1970, and a gap as NaN.
+    variables : list
+        The `name`, `kind` and `levels` of each predictor.
+    outputs : list of str
+        What is explained, in words: one phrase, or one for each class.
+    interactions : (rows, predictors, predictors[, classes]), or None
+        Symmetric, with main effects on the diagonal. Summed over either predictor, they give `values`.
+    """
+
+    values: Floats
+    base_values: Floats
+    data: Floats
+    variables: list[Variable]
+    outputs: list[str]
+    interactions: Floats | None = None
+
+    @property
+    def predictors(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    def to_explanation(self) -> Any:
+        """The same values as a `shap.Explanation`, for the plots of the shap package."""
+        import shap
+
+        shown = [decoded(variable, self.data[:, j]) for j, variable in enumerate(self.variables)]
+        return shap.Explanation(
+            self.values,
+            self.base_values,
+            self.data,
+            np.column_stack([values.astype(object) for values in shown]),
+            feature_names=self.predictors,
+            output_names=self.outputs if len(self.outputs) > 1 else None,
+        )
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How predictions move with one or two predictors.
+
+    `grids` are coded as in `Variable`, in rising order; a last NaN stands for a gap. `values` is
+    (first grid[, second grid], outputs), and `outputs` says in words what each is. `observed` is
+    (rows, variables): the coded values of the rows used. `curves` is (rows, grid, outputs), for those rows.
+    """
+
+    variables: list[Variable]
+    grids: list[Floats]
+    values: Floats
+    outputs: list[str]
+    observed: Floats
+    curves: Floats | None = None
+
+
+def decoded(variable: Variable, coded: Floats) -> Any:
+    """Coded values as the user knows them: an array of numbers, dates, or labels with None for a gap."""
+    if variable.levels:
+        labels = np.array([*variable.levels, None], object)
+        return labels[np.nan_to_num(coded, nan=-1).astype(np.int64)]
+    return np.round(coded * 1e6).astype("datetime64[us]") if variable.kind == "date" else coded
