@@ -1,8 +1,77 @@
 """Scoring a fitted model on data."""
 
+from typing import Any
+
+from weald.analysis.evaluation import Assessment, assess
+from weald.api.evaluation import Evaluation
 from weald.api.predicting import Predicting
+from weald.data.dataset import Dataset
+from weald.data.table import Data, to_table
+from weald.errors import DataError, SettingError, counted
+from weald.learners.metrics.scored import Scored
 from weald.model.fitted import D, P
+from weald.model.links import class_probabilities, inverse_link
+from weald.settings.evaluation import EvaluationSettings
 
 
 class Judging(Predicting[P, D]):
-    pass
+    def evaluate(
+        self,
+        data: Data | None = None,
+        threshold: float = 0.5,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        event: Any = None,
+    ) -> Evaluation:
+        """Score the model's predictions, with 95% intervals.
+
+        Parameters
+        ----------
+        data : path, table or array, optional
+            Default: the test rows of the fit, or failing those its training rows.
+        threshold : float
+            The probability from which the positive class of two is predicted.
+        y, weights, offset, exposure, event : str or array, optional
+            Default: the columns that training used.
+        groups : str or array, optional
+            Rows that are not independent. The intervals allow for it.
+
+        Examples
+        --------
+        >>> import weald
+        >>> fit = weald.glm("example:carseats", "Sales", test=0.25)
+        >>> fit.evaluate().r2 > 0.8
+        True
+        """
+        roles = {"weights": weights, "groups": groups, "offset": offset, "exposure": exposure, "event": event}
+        EvaluationSettings.from_keywords({"threshold": threshold})
+        if threshold != 0.5 and self._fitted.layout.outcome.n_classes != 2:
+            raise SettingError("threshold is for an outcome with two classes. Leave it out.")
+        if data is None:
+            if y is not None or any(value is not None for value in roles.values()):
+                raise SettingError("The columns given to evaluate need their data. Give that too.")
+            is_tested = self._own_problem().test is not None
+            notes = [] if is_tested else ["warning: these rows trained the model, so the scores flatter it"]
+            assessment = self._evaluation(self._dataset(None), threshold)
+            return Evaluation(assessment, "test row" if is_tested else "training row", notes, self._library)
+        table = to_table(data)
+        dataset = self._dataset(table, y, **roles)
+        if len(dataset) == 0:
+            raise DataError(f"No row has one of the model's classes of {dataset.outcome.name!r}. Check y.")
+        unscored = counted(table.n_rows - len(dataset), "row")
+        note = f"left out {unscored} with no outcome, a class that the model lacks, or no weight or exposure"
+        notes = [note] if len(dataset) < table.n_rows else []
+        return Evaluation(self._evaluation(dataset, threshold), "row", notes, self._library)
+
+    def _evaluation(self, dataset: Dataset, threshold: float = 0.5) -> Assessment:
+        return assess(self._scored(dataset, threshold))
+
+    def _scored(self, dataset: Dataset, threshold: float = 0.5) -> Scored:
+        link, raw = self._fitted.predictor.link, self._raw_scores(dataset)
+        if dataset.outcome.classes:
+            return Scored(dataset, class_probabilities(link, raw), threshold)
+        return Scored(dataset, inverse_link(link, raw), power=1 if link == "log" else None)

@@ -1,0 +1,115 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.evaluation import Assessment, Calibration, Roc
+from weald.api.result import Result
+from weald.arrays import Floats
+from weald.data.table import Library, make_frame
+from weald.present.document import Document
+from weald.present.evaluation import evaluation_document
+
+
+class Evaluation(Result):
+    """How well a model predicts some rows. It has the attributes that suit the outcome.
+
+    Attributes
+    ----------
+    accuracy, sensitivity, specificity, precision, f1, auc, log_loss, brier, mcfadden_r2 : float
+        For classes. With three or more, sensitivity to AUC are plain means over the classes.
+    confusion : array
+        (observed, predicted), in the order of the model's `classes`.
+    r2, rmse, mse, mae, rss : float
+        For a number. A model of a quantile adds `pinball_loss`.
+    deviance, deviance_r2 : float
+        For a Poisson, gamma or Tweedie model: the mean deviance, and the share of it explained.
+    concordance : float
+        For survival times.
+    intervals : dict
+        The 95% limits of each of these.
+    """
+
+    accuracy: float
+    sensitivity: float
+    specificity: float
+    precision: float
+    f1: float
+    auc: float
+    log_loss: float
+    brier: float
+    mcfadden_r2: float
+    confusion: Floats
+    r2: float
+    rmse: float
+    mse: float
+    mae: float
+    rss: float
+    pinball_loss: float
+    deviance: float
+    deviance_r2: float
+    concordance: float
+
+    def __init__(self, assessment: Assessment, which_rows: str, notes: list[str], library: Library) -> None:
+        self._assessment, self._which_rows, self._library = assessment, which_rows, library
+        self.n_rows, self.notes = assessment.n_rows, notes
+        self.intervals = {name: (figure.low, figure.high) for name, figure in assessment.figures.items()}
+        vars(self).update({name: figure.value for name, figure in assessment.figures.items()})
+        if assessment.confusion is not None:
+            self.confusion = assessment.confusion
+
+    @property
+    def table(self) -> Any:
+        """A row for each metric: `metric`, `value`, `se`, `low` and `high`."""
+        figures = self._assessment.figures
+        columns = {
+            field: [getattr(figure, field) for figure in figures.values()]
+            for field in ("value", "se", "low", "high")
+        }
+        return make_frame({"metric": list(figures), **columns}, self._library)
+
+    @property
+    def roc(self) -> Any:
+        """The ROC curve: `class`, `threshold`, `false_positive_rate` and `true_positive_rate`."""
+        return self._stacked(self._assessment.roc, ["threshold", "false_positive_rate", "true_positive_rate"])
+
+    @property
+    def calibration(self) -> Any:
+        """Bins by probability: `class`, `rows`, mean `predicted`, share `observed`, its `low` and `high`."""
+        return self._stacked(self._assessment.calibration, ["rows", "predicted", "observed", "low", "high"])
+
+    @property
+    def by_class(self) -> dict[Any, dict[str, float]]:
+        """Sensitivity, specificity, precision, F1 and AUC of each class against the rest."""
+        return self._assessment.by_class
+
+    def _stacked(self, curves: Sequence[Roc | Calibration], fields: list[str]) -> Any:
+        labels = [curve.label for curve in curves for _ in getattr(curve, fields[0])]
+        columns = {
+            field: np.concatenate([getattr(curve, field) for curve in curves] or [[]]) for field in fields
+        }
+        return make_frame({"class": labels, **columns}, self._library)
+
+    def _document(self) -> Document:
+        return evaluation_document(self._assessment, self._which_rows, self.notes)
+
+    def _facts(self) -> dict[str, Any]:
+        assessment = self._assessment
+        facts = {
+            "outcome": assessment.outcome,
+            "n_rows": self.n_rows,
+            **{name: figure.value for name, figure in assessment.figures.items()},
+            "intervals": self.intervals,
+            "notes": self.notes,
+        }
+        if assessment.confusion is None:
+            return facts
+        return facts | {
+            "threshold": assessment.threshold,
+            "confusion": assessment.confusion,
+            "by_class": {str(label): scores for label, scores in assessment.by_class.items()},
+            "calibration": assessment.calibration,
+            "roc": assessment.roc,
+        }

@@ -1,0 +1,1 @@
+"""Scores of predictions: weighted, and each with its standard error."""

@@ -1,0 +1,60 @@
+"""Metrics for an outcome that is a number."""
+
+import math
+
+import numpy as np
+
+from weald.arrays import Floats
+from weald.learners.metrics.scored import Measure, Scored
+
+
+def mse(scored: Scored) -> Measure:
+    return scored.mean((scored.data.y - scored.predicted) ** 2)
+
+
+def rmse(scored: Scored) -> Measure:
+    squared = mse(scored)
+    root = math.sqrt(squared.value)
+    return Measure(root, squared.pull / (2 * root or 1), "positive", squared.groups)
+
+
+def mae(scored: Scored) -> Measure:
+    return scored.mean(np.abs(scored.data.y - scored.predicted))
+
+
+def r2(scored: Scored) -> Measure:
+    """Against the mean of the scored rows themselves."""
+    shifted = scored.data.y - scored.data.y[0]  # So that a constant outcome has a variance of exactly 0.
+    return scored.explained((scored.data.y - scored.predicted) ** 2, (shifted - scored.shares @ shifted) ** 2)
+
+
+def pinball_loss(scored: Scored) -> Measure:
+    residual, quantile = scored.data.y - scored.predicted, scored.quantile or 0.5
+    return scored.mean(residual * (quantile - (residual < 0)))
+
+
+def deviance(scored: Scored) -> Measure:
+    """The mean deviance."""
+    return scored.mean(unit_deviance(scored.data.y, scored.predicted, scored.power or 1))
+
+
+def deviance_r2(scored: Scored) -> Measure:
+    """The share of deviance explained, against one rate for all of the scored rows."""
+    y, offset, power = scored.data.y, scored.data.offset, scored.power or 1
+    exposure = np.ones(len(y)) if offset is None else np.exp(offset - offset.max())
+    tilted = scored.shares * exposure ** (1 - power)
+    constant = exposure * (tilted @ y) / (tilted @ exposure)
+    return scored.explained(unit_deviance(y, scored.predicted, power), unit_deviance(y, constant, power))
+
+
+def unit_deviance(y: Floats, mean: Floats, power: float) -> Floats:
+    """Each row's deviance where the variance is the mean to `power`: 1 is Poisson, and 2 gamma."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if power == 1:
+            half = np.where(y == 0, 0, y * np.log(y / mean)) - y + mean
+        elif power == 2:
+            half = y / mean - np.log(y / mean) - 1
+        else:
+            low, high = 1 - power, 2 - power
+            half = y**high / (low * high) - y * mean**low / low + mean**high / high
+    return np.asarray(2 * half)

@@ -1,0 +1,131 @@
+"""What a metric takes, and what it gives.
+
+Every metric returns its value and each row's *pull* on it: to first order, the metric's sampling error is the
+sum of the pulls. One rule then gives every standard error, for weighted rows, for rows in groups, and for the
+gap between two models that were scored on the same rows.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints
+from weald.data.dataset import Dataset
+
+Range = Literal["share", "rank", "positive", "up to one", "any"]
+"""The values that a metric can take, which its interval respects."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows and their predictions: means, (rows,), or probabilities, (rows, classes), in coded order.
+
+    `threshold` is the probability from which the positive class of two is called. `power` is that of the
+    variance, for a Poisson (1), Tweedie or gamma (2) model; `quantile` is the one that was predicted.
+    """
+
+    data: Dataset
+    predicted: Floats
+    threshold: float = 0.5
+    power: float | None = None
+    quantile: float | None = None
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The weights, scaled to add up to 1."""
+        return self.data.weights() / len(self.data)
+
+    @cached_property
+    def observed(self) -> Ints:
+        return self.data.y.astype(np.int64)
+
+    @cached_property
+    def called(self) -> Ints:
+        """The predicted class. At the default threshold a tie goes as in `predict`: to the first label."""
+        outcome = self.data.outcome
+        if outcome.n_classes > 2:
+            return self.predicted.argmax(axis=1)
+        ties_are_positive = self.threshold != 0.5 or outcome.positive == 0
+        reaches = np.greater_equal if ties_are_positive else np.greater
+        return reaches(self.predicted[:, 1], self.threshold).astype(np.int64)
+
+    def mean(self, values: Floats | Bools, within: Range = "positive") -> "Measure":
+        value = float(self.shares @ values)
+        return Measure(value, self.shares * (values - value), within, self.data.groups)
+
+    def rate(self, successes: Bools, among: Bools) -> "Measure":
+        shares = self.shares * among
+        total = shares.sum()
+        if total == 0:
+            return self.undefined()
+        value = float(shares[successes].sum() / total)
+        n_rows = float(total**2 / (shares @ shares))
+        return Measure(value, shares / total * (successes - value), "share", self.data.groups, n_rows)
+
+    def explained(self, loss: Floats, null_loss: Floats) -> "Measure":
+        """1 - loss / null loss, as for R²."""
+        model, null = self.mean(loss), self.mean(null_loss)
+        if not null.value > 0:
+            return self.undefined()
+        ratio = model.value / null.value
+        return Measure(1 - ratio, (ratio * null.pull - model.pull) / null.value, "up to one", model.groups)
+
+    def undefined(self) -> "Measure":
+        return Measure(math.nan, np.full(len(self.data), np.nan), "any")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`n_rows` is the effective number of rows behind a share."""
+
+    value: float
+    pull: Floats
+    within: Range
+    groups: Ints | None = None
+    n_rows: float = math.nan
+
+    @cached_property
+    def _independent_pulls(self) -> Floats:
+        if self.groups is None:
+            return self.pull
+        return np.bincount(self.groups, self.pull)[np.bincount(self.groups) > 0]
+
+    @cached_property
+    def se(self) -> float:
+        pulls = self._independent_pulls
+        return math.sqrt(pulls @ pulls * len(pulls) / (len(pulls) - 1)) if len(pulls) > 1 else math.nan
+
+    def minus(self, other: "Measure") -> "Measure":
+        """The gap to another model's score on the same rows."""
+        return Measure(self.value - other.value, self.pull - other.pull, "any", self.groups)
+
+    def interval(self) -> tuple[float, float]:
+        """95% limits: Wilson's for a share, and otherwise symmetric on a scale that has no bounds."""
+        from scipy.special import expit, logit, ndtri, stdtrit
+
+        value = self.value
+        if self.within == "share":
+            is_clustered = self.groups is not None and self.se > 0
+            n_rows = min(self.n_rows, value * (1 - value) / self.se**2) if is_clustered else self.n_rows
+            return _wilson(value, n_rows, float(ndtri(0.975)))
+        if not self.se > 0:
+            return math.nan, math.nan
+        margins = np.array([-1, 1]) * self.se * stdtrit(len(self._independent_pulls) - 1, 0.975)
+        with np.errstate(all="ignore"):
+            limits = {
+                "rank": expit(logit(value) + margins / (value * (1 - value))),
+                "positive": value * np.exp(margins / value),
+                "up to one": 1 - (1 - value) * np.exp(-margins / (1 - value)),
+                "any": value + margins,
+            }
+        low, high = limits[self.within].tolist()
+        return low, high
+
+
+def _wilson(share: float, n_rows: float, z: float) -> tuple[float, float]:
+    prior = z**2 / n_rows
+    centre, margin = share + prior / 2, math.sqrt(prior * max(0.0, share * (1 - share) + prior / 4))
+    return max(0.0, (centre - margin) / (1 + prior)), min(1.0, (centre + margin) / (1 + prior))
