@@ -1,0 +1,195 @@
+"""`weald.glm`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from weald.api.model import Model
+from weald.api.signature import with_settings
+from weald.data.problem import Problem, prepare
+from weald.data.table import Data
+from weald.errors import SettingError
+from weald.learners.linear.details import GlmDetails
+from weald.learners.linear.fit import fit_glm
+from weald.learners.linear.plan import implied_task
+from weald.learners.metrics.catalogue import headline_metrics, measure
+from weald.model.fitted import Fitted
+from weald.model.linear import LinearModel
+from weald.present.document import Document
+from weald.present.glm import glm_document
+from weald.settings.base import Names
+from weald.settings.glm import GlmOptions, GlmSettings
+
+
+class _Detail(property):
+    """An attribute that is read from the saved details, under the same name."""
+
+    def __init__(self, doc: str) -> None:
+        super().__init__(lambda model: getattr(model._fitted.details, self.name))
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+class GlmModel(Model[LinearModel, GlmDetails]):
+    """A fitted regression. Print it for its table."""
+
+    kind = "glm"
+    record_type = Fitted[LinearModel, GlmDetails]
+    options_type = GlmOptions
+
+    family = _Detail("'gaussian', 'binomial', 'poisson' or 'multinomial'.")
+    n_observations = _Detail("The rows behind the table, or the sum of their frequency weights.")
+    df_model = _Detail("The number of coefficients, intercepts aside.")
+    df_residual = _Detail("The observations less the coefficients.")
+    deviance = _Detail("For the linear model, the residual sum of squares.")
+    null_deviance = _Detail("The deviance of the intercept alone.")
+    log_likelihood = _Detail("At the estimates.")
+    aic = _Detail("Akaike's criterion. As in R, the linear model's variance counts as a parameter.")
+    bic = _Detail("The Bayesian criterion, counted likewise.")
+    r2 = _Detail("R² on the rows of the fit. Outside the linear model, McFadden's pseudo-R².")
+
+    @classmethod
+    def _fit(cls, problem: Problem, options: GlmOptions) -> Self:
+        has_exposure = options.family == "auto" and options.exposure is not None
+        settings = options.replace(family="poisson") if has_exposure else options
+        fit = fit_glm(problem.train, settings, _mean_count(problem, options))
+        with_gaps = problem.rows.with_gaps if options.missing == "impute" else 0
+        rows = replace(problem.rows, train=len(fit.data), with_gaps=with_gaps)
+        notes = [*problem.notes, *fit.notes]
+        fitted = Fitted(
+            problem.layout, fit.predictor, fit.details, rows, fit.settings.as_plain(GlmSettings), notes
+        )
+        model = cls(fitted, replace(problem, train=fit.data), options)
+        if problem.test:
+            for which, scored in (("train", model._scored(fit.data)), ("test", model._scored(problem.test))):
+                fit.details.scores[which] = {
+                    name: measure(name, scored).value for name in headline_metrics(scored)
+                }
+            if n_filled := problem.test.predictors.count_rows_with_gaps():
+                notes.append(f"gaps in {n_filled:,} of the test rows were filled with training means")
+        return model
+
+    @property
+    def coefficients(self) -> dict[Any, Any]:
+        """The estimates by term, NaN where there is none. For a multinomial: by class, then by term."""
+        return self._by_term(self._fitted.details.coefficients.estimate)
+
+    @property
+    def standard_errors(self) -> dict[Any, Any]:
+        """In the shape of `coefficients`."""
+        return self._by_term(self._fitted.details.coefficients.se)
+
+    @property
+    def table(self) -> Any:
+        """A row a coefficient: `term`, `estimate`, `se`, `statistic`, `p`, and the 95% limits `low`, `high`.
+
+        Outside the linear model, `ratio`, `ratio_low` and `ratio_high` are their exponentials: odds ratios or
+        rate ratios. A multinomial has `class` too.
+        """
+        return self._frame(self._columns())
+
+    @property
+    def steps(self) -> Any:
+        """The log of a stepwise selection: `action`, `predictor`, and its p-value, AIC or BIC as `value`."""
+        steps = self._fitted.details.steps
+        return self._frame(
+            {name: [getattr(step, name) for step in steps] for name in ("action", "predictor", "value")}
+        )
+
+    @property
+    def selected(self) -> list[str]:
+        """The predictors that the model uses."""
+        return [
+            self.predictors[j] for j in sorted(effect.column for effect in self._fitted.predictor.effects)
+        ]
+
+    def _by_term(self, values: Any) -> dict[Any, Any]:
+        terms, classes = self._fitted.details.coefficients.terms, self._fitted.layout.outcome.classes
+        equations = [dict(zip(terms, row, strict=True)) for row in values.tolist()]
+        return equations[0] if len(equations) == 1 else dict(zip(classes[1:], equations, strict=True))
+
+    def _columns(self) -> dict[str, Any]:
+        details, classes = self._fitted.details, self._fitted.layout.outcome.classes
+        table = details.coefficients
+        low, high = table.limits
+        arrays = {"estimate": table.estimate, "se": table.se, "statistic": table.statistic, "p": table.p}
+        arrays |= {"low": low, "high": high}
+        if details.family != "gaussian":
+            with np.errstate(over="ignore"):
+                arrays |= {
+                    "ratio": np.exp(table.estimate),
+                    "ratio_low": np.exp(low),
+                    "ratio_high": np.exp(high),
+                }
+        labels = {"class": [label for label in classes[1:] for _ in table.terms]} if len(classes) > 2 else {}
+        terms = table.terms * len(table.estimate)
+        return labels | {"term": terms} | {name: array.ravel() for name, array in arrays.items()}
+
+    def _document(self) -> Document:
+        return glm_document(self._fitted)
+
+    def _facts(self) -> dict[str, Any]:
+        details, columns = self._fitted.details, self._columns()
+        return super()._facts() | {
+            **{
+                name: getattr(self, name)
+                for name, member in vars(GlmModel).items()
+                if isinstance(member, _Detail)
+            },
+            "coefficients": [
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            ],
+            "omitted": details.coefficients.omitted,
+            "model_test": {**vars(details.test), "p": details.test.p},
+            "steps": details.steps,
+            "scores": details.scores,
+        }
+
+
+@with_settings(GlmOptions)
+def glm(data: Data, y: Any, x: Names | None, options: GlmOptions) -> GlmModel:
+    """Fit a linear, logistic, Poisson or multinomial regression, stepwise if asked.
+
+    Categories are coded against their first level. Collinear columns, perfect predictors and rows with gaps
+    are left out, and the notes say so.
+
+    Parameters
+    ----------
+    data : path, table or array
+    y : str or array
+        The outcome.
+    x : list of str, optional
+        The predictors. Default: every other column that has no role.
+    {settings}
+
+    Examples
+    --------
+    >>> import weald
+    >>> fit = weald.glm("example:carseats", "Sales", ["Price", "ShelveLoc"])
+    >>> round(fit.coefficients["ShelveLoc = Good"], 2)
+    4.9
+    """
+    return GlmModel._fit(prepare(data, y, x, options, glm_task(options)), options)
+
+
+def glm_task(options: GlmOptions) -> str | None:
+    implied = implied_task(options.family)
+    if implied and options.task not in ("auto", implied):
+        raise SettingError(f"family={options.family!r} is for {implied}. Leave out task.")
+    is_for_counts = options.exposure is not None and options.task == "auto"
+    return implied or ("regression" if is_for_counts else None)
+
+
+def _mean_count(problem: Problem, options: GlmOptions) -> float | None:
+    if not options.frequency_weights:
+        return None
+    if options.weights is None:
+        raise SettingError("frequency_weights needs the column of counts. Give weights too.")
+    return float(
+        problem.table.role(options.weights, "weights")
+        .as_floats("the weights")[problem.train.source_rows]
+        .mean()
+    )

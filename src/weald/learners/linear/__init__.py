@@ -1,0 +1,1 @@
+"""Generalised linear models: the baselines that trees are judged against."""

@@ -1,0 +1,84 @@
+"""What is reported of a regression. These records are saved with it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from weald.arrays import Floats
+from weald.learners.linear.inference import Test
+from weald.learners.linear.stepwise import Step
+from weald.model.checks import check_array
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The arrays are (equations, terms), with NaN where there is no estimate; `omitted` says why, by term."""
+
+    terms: list[str]
+    estimate: Floats
+    se: Floats
+    df: float
+    omitted: dict[str, str]
+    bases: list[str]
+
+    def __post_init__(self) -> None:
+        check_array(self.estimate, np.float64, (None, len(self.terms)))
+        check_array(self.se, np.float64, self.estimate.shape)
+
+    @property
+    def statistic(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.estimate / self.se
+
+    @property
+    def p(self) -> Floats:
+        return np.asarray(2 * special.stdtr(self.df, -np.abs(self.statistic)))
+
+    @property
+    def limits(self) -> tuple[Floats, Floats]:
+        margin = self.se * (special.ndtri(0.975) if math.isinf(self.df) else special.stdtrit(self.df, 0.975))
+        return self.estimate - margin, self.estimate + margin
+
+
+@dataclass(frozen=True)
+class GlmDetails:
+    """`test` compares the model with the constant alone. `scores` are by "train" or "test", then metric."""
+
+    family: str
+    se: str
+    coefficients: Coefficients
+    n_observations: float
+    n_clusters: int
+    df_model: int
+    deviance: float
+    null_deviance: float
+    log_likelihood: float
+    null_log_likelihood: float
+    aic: float
+    bic: float
+    test: Test
+    steps: list[Step]
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def df_residual(self) -> float:
+        return self.n_observations - self.df_model - len(self.coefficients.estimate)
+
+    @property
+    def r2(self) -> float:
+        """McFadden's pseudo-R², outside the linear model."""
+        if self.family == "gaussian":
+            return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else math.nan
+        return 1 - self.log_likelihood / self.null_log_likelihood
+
+    @property
+    def residual_mean_square(self) -> float:
+        return self.deviance / self.df_residual if self.df_residual > 0 else math.nan
+
+    @property
+    def adjusted_r2(self) -> float:
+        if not self.null_deviance > 0:
+            return math.nan
+        return 1 - self.residual_mean_square * (self.n_observations - 1) / self.null_deviance

@@ -1,0 +1,107 @@
+"""The distributions, each with its canonical link.
+
+Scores, means and responses are (equations, rows): one equation, or for a multinomial one for each class after
+the first.
+"""
+
+import numpy as np
+
+from weald.arrays import Bools, Floats
+from weald.learners.metrics.quantities import unit_deviance
+from weald.model.links import Link, inverse_link
+
+
+class Gaussian:
+    name = "gaussian"
+    link: Link = "identity"
+
+    def mean(self, score: Floats) -> Floats:
+        return score
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def deviance(self, response: Floats, score: Floats) -> Floats:
+        return (response[0] - score[0]) ** 2
+
+    def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
+        """The intercepts of the model without predictors, or a start near them."""
+        return np.average(response - offset, axis=1, weights=weight)
+
+
+class Poisson:
+    name = "poisson"
+    link: Link = "log"
+
+    def mean(self, score: Floats) -> Floats:
+        return inverse_link(self.link, score)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean
+
+    def deviance(self, response: Floats, score: Floats) -> Floats:
+        return unit_deviance(response[0], self.mean(score[0]), 1)
+
+    def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
+        return np.asarray(np.log(response @ weight / (np.exp(offset - offset.max()) @ weight)) - offset.max())
+
+    def log_cells(self, score: Floats) -> Floats:
+        """The log of each expectation that separation can drive to 0."""
+        return score
+
+    def even_mean(self, is_alive: Bools) -> Floats:
+        """A mean that treats alike the cells that were not driven to 0."""
+        return is_alive.astype(np.float64)
+
+
+class Multinomial:
+    name = "multinomial"
+    link: Link = "softmax"
+
+    def mean(self, score: Floats) -> Floats:
+        return np.exp(self.log_cells(score)[1:])
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def deviance(self, response: Floats, score: Floats) -> Floats:
+        return np.asarray(-2 * (self.log_cells(score)[0] + (response * score).sum(axis=0)))
+
+    def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
+        totals = np.maximum(np.append(weight.sum() - (response @ weight).sum(), response @ weight), 1e-3)
+        return np.asarray(np.log(totals[1:] / totals[0]) - np.average(offset, weights=weight))
+
+    def log_cells(self, score: Floats) -> Floats:
+        scores = np.vstack([np.zeros(score.shape[1]), score])
+        scores -= scores.max(axis=0)
+        return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
+
+    def even_mean(self, is_alive: Bools) -> Floats:
+        return np.asarray(is_alive[1:] / np.maximum(is_alive.sum(axis=0), 1))
+
+
+class Binomial(Multinomial):
+    """The same with two classes, in fewer operations."""
+
+    name = "binomial"
+    link: Link = "logit"
+
+    def mean(self, score: Floats) -> Floats:
+        return inverse_link(self.link, score)
+
+    def deviance(self, response: Floats, score: Floats) -> Floats:
+        log_odds = score[0]
+        return 2 * (np.maximum(log_odds, 0) - response[0] * log_odds + np.log1p(np.exp(-np.abs(log_odds))))
+
+
+Family = Gaussian | Poisson | Multinomial
+
+FAMILIES: dict[str, Family] = {
+    "gaussian": Gaussian(),
+    "linear": Gaussian(),
+    "normal": Gaussian(),
+    "binomial": Binomial(),
+    "logistic": Binomial(),
+    "poisson": Poisson(),
+    "multinomial": Multinomial(),
+}

@@ -1,0 +1,228 @@
+"""Fitting a regression: choosing its rows and terms, estimating, and saying what was left out."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.arrays import Bools, Floats
+from weald.data.dataset import Dataset
+from weald.errors import DataError, counted, listed
+from weald.learners.linear import inference, plan, separation
+from weald.learners.linear.design import Design, lay_out
+from weald.learners.linear.details import Coefficients, GlmDetails
+from weald.learners.linear.families import FAMILIES
+from weald.learners.linear.newton import Estimate, Sample, independent, maximise, solve
+from weald.learners.linear.stepwise import Step, Stepwise
+from weald.model.linear import LinearModel
+from weald.settings.glm import GlmSettings
+
+COLLINEAR, SEPARATED = "collinear", "no finite estimate"
+_MOST_NOTES = 10
+
+
+@dataclass(frozen=True)
+class GlmFit:
+    """`data` holds the rows that were used, and `settings` have no "auto" left."""
+
+    predictor: LinearModel
+    details: GlmDetails
+    data: Dataset
+    settings: GlmSettings
+    notes: list[str]
+
+
+def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = None) -> GlmFit:
+    """`mean_count` makes the weights frequencies: it is their mean before they were scaled."""
+    counts = None if mean_count is None else data.weights() * mean_count
+    usable, notes = _usable_rows(data, settings.missing)
+    data = data if usable.all() else data.take(np.flatnonzero(usable))
+    settings = plan.resolve(settings, data, counts is not None)
+    perfect = separation.find_perfect_predictors(data, FAMILIES[settings.family])
+    n_equations = max(1, data.outcome.n_classes - 1)
+    design = lay_out(data.predictors, data.weights(), perfect.undecided, settings.max_levels, n_equations)
+    whole = _sample(data, design, settings.family, None if counts is None else counts[usable])
+    sample = whole.take(perfect.undecided)
+
+    if settings.select:
+        settings = plan.choose_start(settings, len(design.terms), sample.n_observations)
+    terms, omitted, omission_notes = _estimable_terms(design, whole, sample, perfect.columns, settings)
+    steps: list[Step] = []
+    if settings.select:
+        terms, steps = _select(design, sample, terms, settings)
+    estimate = maximise(sample, terms)
+    if not (sample.is_linear or estimate.runs_away):
+        estimate = maximise(sample, terms, estimate.beta)  # So that the information is that at the maximum.
+
+    coefficients, separation_notes = _coefficients(design, sample, estimate, omitted, settings)
+    notes += _abridged(perfect.notes) + _abridged(omission_notes) + separation_notes
+    details = _details(sample, estimate, coefficients, steps, settings.se)
+    notes += _cautions(sample, estimate, details)
+    decisive = [term for term, reason in omitted.items() if reason == SEPARATED]
+    predictor = _predictor(design, whole, sample, estimate, perfect.undecided, decisive)
+    return GlmFit(predictor, details, data, settings, notes)
+
+
+def _usable_rows(data: Dataset, missing: str) -> tuple[Bools, list[str]]:
+    complete, gappy = np.ones(len(data), np.bool_), {}
+    for column, variable in enumerate(data.predictors.schema.variables):
+        if variable.has_gaps and 0 < (gaps := np.isnan(data.predictors.column(column))).sum() < len(data):
+            complete &= ~gaps
+            gappy[variable.name] = gaps.sum()
+    if not gappy:
+        return complete, []
+    worst = listed(sorted(gappy, key=lambda name: -gappy[name]), 3)
+    rows = f"{counted(int((~complete).sum()), 'row')} with gaps (in {worst})"
+    if missing == "impute":
+        return np.ones_like(complete), [f"{rows}: filled with training means, and marked by a term"]
+    if complete.sum() < 2:
+        raise DataError(f"Leaving out {rows} leaves too few. Exclude those columns, or use missing='impute'.")
+    level = "warning: " if complete.mean() < 0.5 else ""
+    return complete, [f"{level}left out {rows}; missing='impute' would keep them"]
+
+
+def _sample(data: Dataset, design: Design, family: str, counts: Floats | None) -> Sample:
+    codes = np.arange(1, data.outcome.n_classes)[:, None]
+    response = (data.y == codes).astype(np.float64) if data.outcome.classes else data.y[None]
+    weight = data.weights() if counts is None else counts
+    offset = np.zeros(len(data)) if data.offset is None else data.offset
+    return Sample(FAMILIES[family], design.matrix, response, weight, offset, data.cluster, counts is not None)
+
+
+def _estimable_terms(
+    design: Design, whole: Sample, sample: Sample, perfect: set[int], settings: GlmSettings
+) -> tuple[list[int], dict[int, str], list[str]]:
+    """The terms that can be estimated, why each of the others cannot, and notes on those."""
+    every = list(range(len(design.terms)))
+    if settings.start == "empty" and len(every) >= sample.n_observations:
+        # With more terms than rows the later ones are all redundant, yet any of them may be the one to enter.
+        kept = [0, *np.flatnonzero(np.ptp(sample.design, axis=1) > 0).tolist()]
+    else:
+        kept = independent(sample.gram, every)
+    omitted, notes = {}, []
+    for term in sorted(set(every) - set(kept)):
+        name, is_constant = design.terms[term].name, np.ptp(sample.design[term]) == 0
+        is_decisive = design.terms[term].column in perfect and whole.design[term].any()
+        omitted[term] = SEPARATED if is_decisive else COLLINEAR
+        if not is_decisive:
+            why = "it does not vary" if is_constant else _combination(design, sample, term, kept)
+            notes.append(f"{name} left out: {why}")
+    return kept, omitted, notes
+
+
+def _combination(design: Design, sample: Sample, term: int, kept: list[int]) -> str:
+    earlier = [other for other in kept if other < term]
+    if len(earlier) >= len(sample.weight):
+        return "there are more terms than rows"
+    loading = solve(sample.gram[np.ix_(earlier, earlier)], sample.gram[earlier, term])
+    names = [design.terms[other].name for other in np.array(earlier)[np.abs(loading) > 1e-6] if other]
+    return f"it is collinear, being a linear combination of {listed(names)}"
+
+
+def _select(
+    design: Design, sample: Sample, terms: list[int], settings: GlmSettings
+) -> tuple[list[int], list[Step]]:
+    candidates: dict[str, list[int]] = {}
+    for term in terms[1:]:
+        candidates.setdefault(design.predictors.schema.names[design.terms[term].column], []).append(term)
+    search = Stepwise(sample, candidates, settings)
+    search.run()
+    return search.current.terms, search.steps
+
+
+def _coefficients(
+    design: Design, sample: Sample, estimate: Estimate, omitted: dict[int, str], settings: GlmSettings
+) -> tuple[Coefficients, list[str]]:
+    """The table in the user's units, the intercept last; and a warning if separation left holes in it."""
+    terms, shape = estimate.terms, estimate.beta.shape
+    conversion = np.kron(np.eye(shape[0]), design.to_users_units(terms))
+    within, is_lost, notes = None, np.zeros(shape, np.bool_), []
+    if estimate.runs_away:
+        is_alive = separation.living_cells(sample, estimate)
+        free, within = separation.split_directions(sample, terms, is_alive)
+        unit_rows = conversion / np.abs(conversion).max(axis=1, keepdims=True)
+        is_lost = (np.linalg.norm(unit_rows @ free, axis=1) > 1e-6).reshape(shape)
+        if is_lost.any():
+            names = [design.terms[term].name for term in np.array(terms)[is_lost.any(axis=0)] if term]
+            rows = counted(int((~is_alive.all(axis=0)).sum()), "row")
+            notes = [
+                f"warning: {listed(names) or 'the intercept'} can predict or rule out an outcome perfectly "
+                f"({rows}); no finite estimate exists"
+            ]
+    variance = ((conversion @ inference.covariance(sample, estimate, settings.se, within)) * conversion).sum(
+        1
+    )
+    shown = [*terms[1:], 0] if settings.select else [*sorted([*terms[1:], *omitted]), 0]
+    table = np.full((2, shape[0], len(design.terms)), np.nan)
+    fitted = np.array([conversion @ estimate.beta.ravel(), np.sqrt(np.maximum(variance, 0))]).reshape(
+        2, *shape
+    )
+    table[:, :, terms] = np.where(is_lost, np.nan, fitted)
+    reasons = {
+        design.terms[term].name: omitted.get(term, SEPARATED)
+        for term in shown
+        if np.isnan(table[0, :, term]).any()
+    }
+    columns = dict.fromkeys(design.terms[term].column for term in shown)
+    bases = [design.bases[column].name for column in columns if column in design.bases]
+    df = inference.residual_df(sample, len(terms), settings.se)
+    names = [design.terms[term].name for term in shown]
+    return Coefficients(names, table[0][:, shown], table[1][:, shown], df, reasons, bases), notes
+
+
+def _details(
+    sample: Sample, estimate: Estimate, coefficients: Coefficients, steps: list[Step], se: str
+) -> GlmDetails:
+    null, n_terms = maximise(sample, [0]), len(estimate.terms)
+    test = inference.likelihood_ratio(estimate, null)
+    if n_terms == 1 or (estimate.runs_away and se != "classical"):
+        test = replace(test, statistic=math.nan, df_residual=coefficients.df)
+    elif sample.is_linear or se != "classical":
+        covariance = inference.covariance(sample, estimate, se)
+        test = inference.wald(estimate, covariance, np.arange(1, n_terms), coefficients.df)
+    return GlmDetails(
+        family=sample.family.name,
+        se=se,
+        coefficients=coefficients,
+        n_observations=sample.n_observations,
+        n_clusters=inference.n_clusters(sample),
+        df_model=test.df,
+        deviance=estimate.deviance,
+        null_deviance=null.deviance,
+        log_likelihood=inference.log_likelihood(sample, estimate.deviance),
+        null_log_likelihood=inference.log_likelihood(sample, null.deviance),
+        aic=inference.information_criterion(sample, estimate.deviance, estimate.beta.size, "aic"),
+        bic=inference.information_criterion(sample, estimate.deviance, estimate.beta.size, "bic"),
+        test=test,
+        steps=steps,
+    )
+
+
+def _cautions(sample: Sample, estimate: Estimate, details: GlmDetails) -> list[str]:
+    if details.df_residual <= 0:
+        return ["warning: there are as many terms as rows, so the fit is exact and says nothing; try select"]
+    if details.family == "poisson" and details.se == "classical":
+        mean = sample.family.mean(estimate.score)[0].clip(min=1e-300)
+        ratio = (sample.response[0] - mean) ** 2 / mean @ sample.weight / details.df_residual
+        if ratio > 1.5:
+            return [f"warning: the counts vary {ratio:,.1f} times as much as Poisson counts; use se='robust'"]
+    return []
+
+
+def _predictor(
+    design: Design, whole: Sample, sample: Sample, estimate: Estimate, undecided: Bools, decisive: list[int]
+) -> LinearModel:
+    """The model for all rows, those that separation decided included."""
+    terms, beta = estimate.terms, estimate.beta
+    if decisive or estimate.runs_away:
+        living = separation.living_cells(sample, estimate)
+        is_alive = np.zeros((len(living), len(undecided)), np.bool_)
+        is_alive[:, undecided] = living
+        terms = independent(whole.gram, [*terms, *decisive])
+        beta = separation.settle(whole, terms, estimate.beta_for(terms), is_alive)
+    return design.model(terms, beta, whole.family.link)
+
+
+def _abridged(notes: list[str]) -> list[str]:
+    more = len(notes) - _MOST_NOTES
+    return notes if more <= 1 else [*notes[:_MOST_NOTES], f"and {more:,} more like these"]

@@ -1,0 +1,101 @@
+"""Standard errors, tests and likelihoods. The small-sample factors are Stata's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from weald.arrays import Floats, Ints
+from weald.learners.linear.newton import Estimate, Sample, solve
+
+
+@dataclass(frozen=True)
+class Test:
+    """A chi-square statistic on `df`; or, where `df_residual` is finite, an F statistic on both."""
+
+    statistic: float
+    df: int
+    df_residual: float = math.inf
+
+    @property
+    def p(self) -> float:
+        if math.isinf(self.df_residual):
+            return float(special.chdtrc(self.df, self.statistic))
+        return float(special.fdtrc(self.df, self.df_residual, self.statistic))
+
+
+def covariance(sample: Sample, estimate: Estimate, se: str, within: Floats | None = None) -> Floats:
+    """Of the coefficients, equation by equation. `within` spans the directions that have an estimate."""
+    curvature = estimate.information
+    if within is None:
+        bread = solve(curvature, np.eye(len(curvature)))
+    else:
+        bread = within @ solve(within.T @ curvature @ within, within.T)
+    if se == "classical":
+        return bread * dispersion(sample, estimate)
+    n_observations, residual = sample.n_observations, sample.response - sample.family.mean(estimate.score)
+    weight = np.sqrt(sample.weight) if sample.are_counts and se == "robust" else sample.weight
+    pulls = ((weight * residual)[:, None] * sample.design[estimate.terms]).reshape(len(bread), -1)
+    n_units = n_observations
+    if se == "cluster":
+        assert sample.cluster is not None
+        pulls, n_units = np.array([np.bincount(sample.cluster, pull) for pull in pulls]), n_clusters(sample)
+    factor = _ratio(n_units, n_units - 1)
+    if sample.is_linear:
+        factor *= _ratio(n_observations - 1, n_observations - len(estimate.terms))
+    return np.asarray(factor * bread @ (pulls @ pulls.T) @ bread)
+
+
+def dispersion(sample: Sample, estimate: Estimate) -> float:
+    return _ratio(estimate.deviance, sample.n_observations - len(estimate.terms)) if sample.is_linear else 1.0
+
+
+def n_clusters(sample: Sample) -> int:
+    return 0 if sample.cluster is None else int(np.count_nonzero(np.bincount(sample.cluster)))
+
+
+def residual_df(sample: Sample, n_terms: int, se: str) -> float:
+    """The degrees of freedom of t and F. Outside the linear model they are infinite: z and chi-square."""
+    if not sample.is_linear:
+        return math.inf
+    return n_clusters(sample) - 1 if se == "cluster" else sample.n_observations - n_terms
+
+
+def wald(estimate: Estimate, covariance: Floats, positions: Ints, df_residual: float) -> Test:
+    """That the terms at `positions` have no effect, in any equation."""
+    places = (np.arange(len(estimate.beta))[:, None] * len(estimate.terms) + positions).ravel()
+    beta, block = estimate.beta.ravel()[places], covariance[places[:, None], places]
+    if not (block.diagonal() > 0).all():
+        return Test(math.nan, len(places), df_residual)
+    if len(places) == 1:
+        return Test(float(beta[0] ** 2 / block[0, 0]), 1, df_residual)
+    solution, _, rank, _ = np.linalg.lstsq(block, beta, rcond=1e-13)
+    statistic = float(beta @ solution) if rank == len(places) else math.nan  # There are too few clusters.
+    return Test(statistic if math.isinf(df_residual) else statistic / len(places), len(places), df_residual)
+
+
+def likelihood_ratio(larger: Estimate, smaller: Estimate) -> Test:
+    return Test(max(0.0, smaller.deviance - larger.deviance), larger.beta.size - smaller.beta.size)
+
+
+def log_likelihood(sample: Sample, deviance: float) -> float:
+    n_observations, y, weight = sample.n_observations, sample.response[0], sample.weight
+    if sample.is_linear:
+        if deviance == 0:
+            return math.inf
+        precisions = 0 if sample.are_counts else float(np.log(weight).sum())
+        return (precisions - n_observations * (1 + math.log(2 * math.pi * deviance / n_observations))) / 2
+    if sample.family.name == "poisson":
+        return float((special.xlogy(y, y) - y - special.gammaln(y + 1)) @ weight - deviance / 2)
+    return -deviance / 2
+
+
+def information_criterion(sample: Sample, deviance: float, n_coefficients: int, criterion: str) -> float:
+    """AIC or BIC. As in R, the linear model's variance counts as a parameter."""
+    price = 2 if criterion == "aic" else math.log(sample.n_observations)
+    return price * (n_coefficients + sample.is_linear) - 2 * log_likelihood(sample, deviance)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom > 0 else math.nan

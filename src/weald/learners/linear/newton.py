@@ -1,0 +1,175 @@
+"""Maximum likelihood by Newton's method, for any subset of a design's terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints
+from weald.learners.linear.families import Family, Gaussian
+from weald.runtime.threads import blocks, checkpoint
+
+COLLINEAR = 1e-11
+"""A term is redundant if the earlier ones leave less than this share of its sum of squares."""
+DRIFT = 0.01
+"""A score that still moves this far when the likelihood has stopped rising is on its way to infinity."""
+
+_TOLERANCE = 1e-12
+_MOST_STEPS, _MOST_HALVINGS = 200, 40
+_CELLS_PER_BLOCK = 2**17
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows of a regression. `design` is (terms, rows): the constant, then standardised columns.
+
+    With `are_counts`, a weight is a number of identical observations; otherwise the weights have mean 1.
+    """
+
+    family: Family
+    design: Floats
+    response: Floats
+    weight: Floats
+    offset: Floats
+    cluster: Ints | None = None
+    are_counts: bool = False
+
+    @cached_property
+    def n_observations(self) -> float:
+        return float(self.weight.sum()) if self.are_counts else len(self.weight)
+
+    @cached_property
+    def gram(self) -> Floats:
+        return weighted_gram(self.design, self.weight)
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.family, Gaussian)
+
+    def take(self, rows: Bools) -> "Sample":
+        if rows.all():
+            return self
+        weight = self.weight[rows]
+        return replace(
+            self,
+            design=np.ascontiguousarray(self.design[:, rows]),
+            response=self.response[:, rows],
+            weight=weight if self.are_counts else weight / weight.mean(),
+            offset=self.offset[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`beta` is (equations, terms). `last_move` is what the last step did to the scores."""
+
+    terms: list[int]
+    beta: Floats
+    score: Floats
+    deviance: float
+    information: Floats
+    last_move: Floats
+
+    @property
+    def runs_away(self) -> bool:
+        return bool(np.abs(self.last_move).max() > DRIFT)
+
+    def beta_for(self, terms: Sequence[int]) -> Floats:
+        """The coefficients of other terms: 0 for those that this model lacks."""
+        beta = np.zeros((len(self.beta), max(*terms, *self.terms) + 1))
+        beta[:, self.terms] = self.beta
+        return beta[:, terms]
+
+
+def maximise(
+    sample: Sample, terms: list[int], start: Floats | None = None, along: Floats | None = None
+) -> Estimate:
+    """Fit `terms`, which begin with the constant. `along` holds the only directions in which to move."""
+    family, response, weight = sample.family, sample.response, sample.weight
+    design = sample.design[terms]
+    if start is None:
+        start = np.zeros((len(response), len(terms)))
+        start[:, 0] = family.constant(response, weight, sample.offset)
+    if sample.is_linear:
+        return _least_squares(sample, terms, design, start)
+    beta, score = start, start @ design + sample.offset
+    deviance = float(family.deviance(response, score) @ weight)
+    tolerance = _TOLERANCE * max(float((response @ weight).sum()), _TOLERANCE)
+    for _ in range(_MOST_STEPS):
+        mean = family.mean(score)
+        gradient = ((weight * (response - mean)) @ design.T).ravel()
+        curvature = information(family, design, mean, weight)
+        if along is None:
+            step = solve(curvature, gradient)
+        else:
+            step = along @ solve(along.T @ curvature @ along, along.T @ gradient)
+        has_converged = step @ gradient <= tolerance
+        step = step.reshape(beta.shape)
+        move, share = step @ design, 1.0
+        for _ in range(_MOST_HALVINGS):
+            lowered = float(family.deviance(response, score + share * move) @ weight)
+            if lowered <= deviance + tolerance:
+                beta, score, deviance = beta + share * step, score + share * move, lowered
+                break
+            share /= 2
+        else:
+            break
+        if has_converged:
+            break
+    return Estimate(terms, beta, score, deviance, curvature, move)
+
+
+def information(family: Family, design: Floats, mean: Floats, weight: Floats) -> Floats:
+    """Minus the second derivative of the log likelihood, with the coefficients equation by equation."""
+    checkpoint()
+    if len(mean) == 1:
+        return weighted_gram(design, weight * family.variance(mean[0]))
+    n_terms, size = len(design), len(mean) * len(design)
+    total = np.zeros((size, size))
+    for rows in blocks(len(weight), max(256, _CELLS_PER_BLOCK // size)):
+        spread = ((mean[:, rows] * np.sqrt(weight[rows]))[:, None] * design[:, rows]).reshape(size, -1)
+        total -= spread @ spread.T
+    for equation, variance in enumerate(family.variance(mean)):
+        own = slice(equation * n_terms, (equation + 1) * n_terms)
+        total[own, own] = weighted_gram(design, weight * variance)
+    return total
+
+
+def weighted_gram(design: Floats, weight: Floats) -> Floats:
+    total, root = np.zeros((len(design), len(design))), np.sqrt(weight)
+    for rows in blocks(len(weight), max(1024, _CELLS_PER_BLOCK // len(design))):
+        scaled = design[:, rows] * root[rows]
+        total += scaled @ scaled.T
+    return total
+
+
+def solve(matrix: Floats, right: Floats) -> Floats:
+    """A ridge the size of rounding error keeps a matrix that separation has flattened invertible."""
+    ridged = matrix.copy()
+    ridged.flat[:: len(matrix) + 1] += 1e-15 * matrix.diagonal() + 1e-300
+    return np.asarray(np.linalg.solve(ridged, right))
+
+
+def independent(gram: Floats, terms: Sequence[int]) -> list[int]:
+    """The terms that are no linear combination of earlier ones."""
+    block = gram[np.ix_(terms, terms)]
+    factor, kept = np.zeros_like(block), list[int]()
+    for position, term in enumerate(terms):
+        done = factor[: len(kept), position:]
+        left = block[position, position:] - done[:, 0] @ done
+        if left[0] > COLLINEAR * block[position, position]:
+            factor[len(kept), position:] = left / np.sqrt(left[0])
+            kept.append(term)
+    return kept
+
+
+def _least_squares(sample: Sample, terms: list[int], design: Floats, beta: Floats) -> Estimate:
+    gram = sample.gram[np.ix_(terms, terms)]
+    for _ in range(2):  # The second pass wins back the digits that the normal equations lose.
+        residual = sample.response - sample.offset - beta @ design
+        beta = beta + solve(gram, design @ (sample.weight * residual[0]))
+    score = beta @ design + sample.offset
+    deviance = float(sample.family.deviance(sample.response, score) @ sample.weight)
+    return Estimate(terms, beta, score, deviance, gram, np.zeros((1, 1)))

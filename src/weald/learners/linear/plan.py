@@ -1,0 +1,86 @@
+"""A regression's settings, resolved against its data."""
+
+from weald.data.dataset import Dataset
+from weald.errors import DataError, SettingError
+from weald.learners.linear.families import FAMILIES
+from weald.settings.base import as_names
+from weald.settings.glm import GlmSettings
+from weald.settings.resolve import position_of
+
+_P_ENTER, _P_REMOVE = 0.05, 0.1
+
+
+def implied_task(family: str) -> str | None:
+    if family == "auto":
+        return None
+    return "classification" if FAMILIES[family].name in ("binomial", "multinomial") else "regression"
+
+
+def resolve(settings: GlmSettings, data: Dataset, are_counts: bool) -> GlmSettings:
+    """Leaves "auto" only in `start`, which depends on the number of terms."""
+    family = _family(settings.family, data)
+    return _with_selection(settings, data).replace(
+        family=family, se=_se(settings.se, family, data, are_counts)
+    )
+
+
+def choose_start(settings: GlmSettings, n_terms: int, n_observations: float) -> GlmSettings:
+    is_supported = n_terms < n_observations
+    by_direction = {"forward": "empty", "backward": "full", "both": "full" if is_supported else "empty"}
+    start = by_direction[str(settings.select)] if settings.start == "auto" else settings.start
+    if settings.select != "both" and start != by_direction[str(settings.select)]:
+        raise SettingError(f"{settings.select} selection cannot start {start}. Use select='both'.")
+    if start == "full" and not is_supported:
+        raise DataError(
+            f"The full model has {n_terms:,} terms for {n_observations:,.0f} rows, so none can be tested. "
+            "Use select='forward'."
+        )
+    return settings.replace(start=start)
+
+
+def _family(family: str, data: Dataset) -> str:
+    name, n_classes = data.outcome.name, data.outcome.n_classes
+    if n_classes:
+        if n_classes > 2 and family in ("binomial", "logistic"):
+            raise SettingError(f"{name!r} has {n_classes} classes, not 2. Use family='multinomial'.")
+        if n_classes > 2 and data.offset is not None:
+            raise SettingError("A multinomial regression cannot have an offset. Leave it out.")
+        if data.y.min() == data.y.max():
+            raise DataError(f"{name!r} has only one class in the rows that can be used.")
+        return "binomial" if n_classes == 2 else "multinomial"
+    if family == "poisson" and (data.y.min() < 0 or data.y.max() == 0):
+        raise DataError(f"A Poisson regression needs counts, but {name!r} is negative, or 0 in every row.")
+    return "poisson" if family == "poisson" else "gaussian"
+
+
+def _se(se: str, family: str, data: Dataset, are_counts: bool) -> str:
+    if data.cluster is not None:
+        if se == "classical":
+            raise SettingError("Classical standard errors ignore clusters. Leave out se or cluster.")
+        if data.cluster.min() == data.cluster.max():
+            raise DataError("Clustered standard errors need at least two clusters.")
+        return "cluster"
+    if se == "cluster":
+        raise SettingError("se='cluster' needs the column of clusters. Give cluster too.")
+    if se == "auto":  # A likelihood raised to relative weights is no likelihood, and misstates the variance.
+        return "classical" if data.weight is None or are_counts or family == "gaussian" else "robust"
+    return se
+
+
+def _with_selection(settings: GlmSettings, data: Dataset) -> GlmSettings:
+    enters, removes = settings.p_enter != "auto", settings.p_remove != "auto"
+    if settings.criterion != "wald" and (enters or removes):
+        raise SettingError(f"p_enter and p_remove play no part in selection by {settings.criterion}.")
+    implied = "forward" if enters and not removes else "backward" if removes and not enters else "both"
+    is_asked_for = enters or removes or settings.criterion != "wald" or settings.start != "auto"
+    select = settings.select or (implied if is_asked_for else None)
+    if select is None:
+        return settings.replace(p_enter=None, p_remove=None, start=None)
+    p_enter = float(settings.p_enter) if enters else _P_ENTER
+    p_remove = float(settings.p_remove) if removes else max(_P_REMOVE, p_enter)
+    p_enter = p_enter if enters else min(p_enter, p_remove)
+    if select == "both" and p_remove < p_enter:
+        raise SettingError("p_remove must be at least p_enter, or a predictor would leave as it entered.")
+    names = data.predictors.schema.names
+    keep = [names[position_of(name, names, "keep")] for name in as_names(settings.keep)]
+    return settings.replace(select=select, p_enter=p_enter, p_remove=p_remove, keep=keep)

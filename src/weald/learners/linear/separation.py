@@ -1,0 +1,119 @@
+"""Predictors that decide the outcome, so that the likelihood has no finite maximum.
+
+A *cell* is one row's probability of one class, or its expected count. Separation drives some cells to 0 along
+some directions of the coefficients. Those directions have no estimate; every other direction keeps its own.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints
+from weald.data.dataset import Dataset
+from weald.data.schema import Variable
+from weald.errors import counted, listed
+from weald.learners.linear.families import Family, Gaussian
+from weald.learners.linear.newton import COLLINEAR, DRIFT, Estimate, Sample, information, maximise
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class PerfectPredictors:
+    """The rows that no single indicator decides, and the predictors that decide the others."""
+
+    undecided: Bools
+    columns: set[int] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_perfect_predictors(data: Dataset, family: Family) -> PerfectPredictors:
+    """Levels, and sides of a 0/1 column, where the outcome is always one class or the count always 0.
+
+    As in Stata, their rows leave the sample, which can expose more. If that would leave nothing to fit, every
+    row stays, and the fit itself finds the separation.
+    """
+    everything = np.ones(len(data), np.bool_)
+    if family.name not in ("binomial", "poisson"):
+        return PerfectPredictors(everything)
+    variables = data.predictors.schema.variables
+    sides = {j: _sides(variable, data.predictors.column(j)) for j, variable in enumerate(variables)}
+    found, n_left = PerfectPredictors(everything.copy()), None
+    while n_left != (n_left := np.count_nonzero(found.undecided)):
+        for column, (side_of_row, names) in sides.items():
+            if names:
+                _remove_decided(data, column, side_of_row, names, found)
+    left = data.y[found.undecided]
+    if left.any() and not (data.outcome.classes and left.all()):
+        return found
+    return PerfectPredictors(everything)
+
+
+def living_cells(sample: Sample, estimate: Estimate) -> Bools:
+    """Which cells, (cells, rows), had stopped falling when the fit ended."""
+    family = sample.family
+    assert not isinstance(family, Gaussian)
+    fall = family.log_cells(estimate.score - estimate.last_move) - family.log_cells(estimate.score)
+    return np.asarray(np.abs(fall) <= DRIFT)
+
+
+def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple[Floats, Floats]:
+    """Orthonormal bases of the directions that change no living cell, and of the rest."""
+    family = sample.family
+    assert not isinstance(family, Gaussian)
+    flat = information(family, sample.design[terms], family.even_mean(is_alive), np.ones(is_alive.shape[1]))
+    curvature, directions = np.linalg.eigh(flat)
+    is_free = curvature <= COLLINEAR * is_alive.shape[1]
+    return directions[:, is_free], directions[:, ~is_free]
+
+
+def settle(sample: Sample, terms: list[int], beta: Floats, is_alive: Bools) -> Floats:
+    """Finite coefficients to predict with, which leave the living cells as they are.
+
+    The decided rows are fitted as though one row with the average outcome were among them.
+    """
+    free, _ = split_directions(sample, terms, is_alive)
+    if free.shape[1] == 0:
+        return beta
+    is_decided = ~is_alive.all(axis=0)
+    average = (sample.response @ sample.weight + 0.5) / (sample.weight.sum() + len(is_alive) / 2)
+    softened = sample.response + is_decided * (average[:, None] - sample.response) / (is_decided.sum() + 1)
+    start = beta - (free @ (free.T @ beta.ravel())).reshape(beta.shape)
+    return maximise(replace(sample, response=softened), terms, start, along=free).beta
+
+
+def _sides(variable: Variable, values: Floats) -> tuple[Ints, list[str]]:
+    """Each row's side and the sides' names, which are empty for a column that is no indicator."""
+    gaps = np.isnan(values)
+    low, high = values.min(initial=np.inf, where=~gaps), values.max(initial=-np.inf, where=~gaps)
+    if variable.levels:
+        names = [f"{variable.name} = {level}" for level in variable.levels]
+    elif low < high and np.all(gaps | (values == low) | (values == high)):
+        names, values = [f"{variable.name} = {low:g}", f"{variable.name} = {high:g}"], 1.0 * (values == high)
+    elif gaps.any():
+        names, values = [f"{variable.name} is present"], np.zeros(len(values))
+    else:
+        return np.zeros(0, np.int64), []
+    return np.where(gaps, len(names), values).astype(np.int64), [*names, f"{variable.name} is missing"]
+
+
+def _remove_decided(
+    data: Dataset, column: int, side_of_row: Ints, names: list[str], found: PerfectPredictors
+) -> None:
+    rows = np.bincount(side_of_row, found.undecided, len(names))
+    events = np.bincount(side_of_row, found.undecided & (data.y > 0), len(names))
+    outcomes = zip(data.outcome.coded_classes or [0], [events == 0, events == rows], strict=False)
+    for label, is_decided in outcomes:
+        decided = np.flatnonzero(is_decided & (rows > 0))
+        if len(decided) == 0:
+            continue
+        found.undecided[is_decided[side_of_row]] = False
+        found.columns.add(column)
+        causes = [(names[side], rows[side]) for side in decided]
+        if len(causes) > _MOST_NAMED:
+            causes = [(f"each of {listed([name for name, _ in causes], _MOST_NAMED)}", rows[decided].sum())]
+        found.notes.extend(
+            f"{cause} predicts {data.outcome.name} = {label} perfectly ({counted(int(count), 'row')}, left "
+            "out of the table); no finite estimate exists"
+            for cause, count in causes
+        )

@@ -1,0 +1,111 @@
+"""Stepwise selection against a plain loop over statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import weald
+
+MODELS = {"gaussian": sm.OLS, "binomial": sm.Logit, "poisson": sm.Poisson}
+
+
+def table(family, seed, n_rows=150, n_columns=6):
+    """Correlated columns: normal, skewed and 0/1."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(n_rows, n_columns)) + rng.normal(size=(n_rows, 1))
+    score = values[:, :4] @ rng.normal(size=4) * 0.25
+    values[:, 1::3], values[:, 2::3] = np.exp(values[:, 1::3]), values[:, 2::3] > 0.5
+    y = {
+        "gaussian": score + rng.normal(size=n_rows),
+        "binomial": rng.logistic(size=n_rows) < score,
+        "poisson": rng.poisson(np.exp(score)),
+    }[family]
+    return pd.DataFrame(values).add_prefix("x").assign(y=y * 1.0)
+
+
+def fitted(frame, family, names):
+    model = MODELS[family](
+        frame.y.to_numpy(), np.column_stack([np.ones(len(frame)), *(frame[name] for name in names)])
+    )
+    return model.fit() if family == "gaussian" else model.fit(disp=0, maxiter=200)
+
+
+def forward_by_brute_force(frame, family, criterion):
+    chosen, left = [], list(frame.columns[:-1])
+    while left:
+        fits = {name: fitted(frame, family, [*chosen, name]) for name in left}
+        value = {
+            name: fit.pvalues[-1] if criterion == "wald" else getattr(fit, criterion)
+            for name, fit in fits.items()
+        }
+        best = min(left, key=value.get)
+        if value[best] >= (0.3 if criterion == "wald" else getattr(fitted(frame, family, chosen), criterion)):
+            break
+        chosen.append(left.pop(left.index(best)))
+    return chosen
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(list(MODELS)), st.sampled_from(["wald", "aic", "bic"]), st.integers(0, 10_000))
+def test_skipping_hopeless_candidates_changes_no_step(family, criterion, seed):
+    frame = table(family, seed)
+    rule = {"p_enter": 0.3} if criterion == "wald" else {"criterion": criterion}
+
+    fit = weald.glm(frame, "y", family=family, select="forward", **rule)
+
+    assert list(fit.steps.predictor) == forward_by_brute_force(frame, family, criterion)
+
+
+@pytest.mark.parametrize("rule", [{"p_enter": 0.05, "p_remove": 0.1}, {"criterion": "bic"}])
+def test_two_way_selection_removes_a_proxy_once_the_causes_are_in(rule):
+    rng = np.random.default_rng(0)
+    a, b, noise, error = rng.normal(size=(4, 300))
+    frame = pd.DataFrame({"a": a, "b": b, "proxy": a + b + 0.7 * noise, "y": a + b + 0.3 * error})
+
+    fit = weald.glm(frame, "y", select="both", start="empty", **rule)
+
+    assert [tuple(step) for step in fit.steps[["action", "predictor"]].to_numpy()[[0, -1]]] == [
+        ("add", "proxy"),
+        ("remove", "proxy"),
+    ]
+    assert fit.selected == ["a", "b"]
+
+
+def test_a_category_is_tested_and_moved_as_a_whole():
+    frame = table("gaussian", 0).assign(site=np.resize(list("pqr"), 150))
+    with_dummies = pd.get_dummies(frame, drop_first=True, dtype=float)
+    larger, smaller = (
+        fitted(with_dummies, "gaussian", names) for names in (["x0", "site_q", "site_r"], ["x0"])
+    )
+
+    fit = weald.glm(frame, "y", ["x0", "site"], p_remove=1e-9, keep="x0")
+
+    assert list(fit.steps.predictor) == ["site"]
+    assert_allclose(fit.steps.value, larger.compare_f_test(smaller)[1])
+
+
+def test_with_more_columns_than_rows_a_late_column_can_still_enter():
+    rng = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(rng.normal(size=(30, 80)))
+        .add_prefix("x")
+        .assign(y=lambda d: 5 * d.x79 + rng.normal(size=30))
+    )
+
+    assert weald.glm(frame, "y", select="both").steps.predictor[0] == "x79"
+    with pytest.raises(weald.DataError, match="select='forward'"):
+        weald.glm(frame, "y", select="backward")
+
+
+def test_p_values_too_small_to_tell_apart_go_by_their_statistics():
+    rng = np.random.default_rng(0)
+    weak, strong = rng.normal(size=(2, 20_000))
+    frame = pd.DataFrame(
+        {"weak": weak, "strong": strong, "y": weak + 2 * strong + 0.1 * rng.normal(size=20_000)}
+    )
+
+    assert list(weald.glm(frame, "y", select="forward").steps.predictor) == ["strong", "weak"]
