@@ -9,7 +9,8 @@ import numpy as np
 
 from weald.learners.linear import inference
 from weald.learners.linear.inference import Test
-from weald.learners.linear.newton import COLLINEAR, Estimate, Sample, independent, maximise, solve
+from weald.learners.linear.newton import Estimate, Sample, independent, maximise
+from weald.learners.linear.screening import ceilings
 from weald.runtime.progress import Progress
 from weald.settings.glm import GlmSettings
 
@@ -83,7 +84,7 @@ class Stepwise:
         by_wald = self.settings.criterion == "wald"
         limit = float(self.settings.p_enter) if by_wald else self._criterion(self.current)
         best, places = None, {name: place for place, name in enumerate(self.candidates)}
-        for name, at_best in self._promise([name for name in self.candidates if name not in self.included]):
+        for name, at_best in self._by_promise():
             if at_best > (best.step.value if best else limit):
                 break
             move = self._entry(name)
@@ -127,50 +128,25 @@ class Stepwise:
         owned = ([place[term] for term in self.candidates[name] if term in place] for name in names)
         return [inference.wald(estimate, covariance, np.array(positions), df) for positions in owned]
 
-    def _promise(self, names: list[str]) -> list[tuple[str, float]]:
-        """Candidates with the lowest p-value or criterion that each could reach, lowest first.
+    def _by_promise(self) -> Iterator[tuple[str, float]]:
+        """The candidates, each with the lowest p-value or criterion that it could reach, lowest first."""
+        waiting = {name: terms for name, terms in self.candidates.items() if name not in self.included}
+        yield from ((name, -math.inf) for name, terms in waiting.items() if len(terms) > 1)
+        singles = [name for name, terms in waiting.items() if len(terms) == 1]
+        can_screen = self.settings.se == "classical" or self.settings.criterion != "wald"
+        most = ceilings(self.sample, self.current, [waiting[name][0] for name in singles], can_screen)
+        for place in np.argsort(-most)[: np.count_nonzero(most >= 0)]:
+            yield singles[place], self._value_at(float(most[place]))
 
-        One Newton step for all of them at once gives each its score statistic S, and the largest change d
-        that the step makes to any row's score. Rows' variances change by at most a factor of exp(d), so the
-        finished fit's statistic stays under S / (1 - d)². For the linear model the step is the fit.
-        """
-        sample, current = self.sample, self.current
-        single = [name for name in names if len(self.candidates[name]) == 1]
-        added = sample.design[[self.candidates[name][0] for name in single]]
-        design, mean = sample.design[current.terms], sample.family.mean(current.score)
-        at_best = dict.fromkeys(names, -math.inf)
-        is_classical = self.settings.se == "classical" or self.settings.criterion != "wald"
-        if len(mean) == 1 and is_classical:
-            variance = sample.weight * sample.family.variance(mean[0])
-            added -= solve(current.information, (design * variance) @ added.T).T @ design
-            gradient, curvature = added @ (sample.weight * (sample.response - mean)[0]), added**2 @ variance
-            with np.errstate(divide="ignore", invalid="ignore"):
-                change = 0 if sample.is_linear else np.abs(added).max(axis=1) * np.abs(gradient) / curvature
-                gains = np.where(change < 1, gradient**2 / curvature / (1 - change) ** 2, np.inf)
-            at_best |= zip(single, map(self._value_of_gain, gains.tolist()), strict=True)
-        redundant = self._redundant(single)
-        return sorted(
-            ((name, at_best[name]) for name in names if name not in redundant), key=lambda pair: pair[1]
-        )
-
-    def _redundant(self, names: list[str]) -> set[str]:
-        """Those single terms that the current model already spans."""
-        gram, terms = self.sample.gram, [self.candidates[name][0] for name in names]
-        shared = gram[np.ix_(self.current.terms, terms)]
-        spanned = (shared * solve(gram[np.ix_(self.current.terms, self.current.terms)], shared)).sum(axis=0)
-        is_redundant = spanned >= (1 - COLLINEAR) * gram[terms, terms]
-        return {name for name, redundant in zip(names, is_redundant, strict=True) if redundant}
-
-    def _value_of_gain(self, gain: float) -> float:
-        """The p-value or criterion of one more term that lowers the deviance by a shade over `gain`."""
-        sample, n_terms = self.sample, len(self.current.terms) + 1
-        deviance = self.current.deviance - gain * (1 + 1e-6)
+    def _value_at(self, gain: float) -> float:
+        """The p-value or criterion of one more term that lowers the deviance by `gain`."""
+        sample, n_terms, deviance = self.sample, len(self.current.terms) + 1, self.current.deviance - gain
         if not deviance > 0:
             return -math.inf
         if self.settings.criterion != "wald":
             return inference.information_criterion(sample, deviance, n_terms, self.settings.criterion)
         df = inference.residual_df(sample, n_terms, "classical")
-        return Test((self.current.deviance - deviance) * (df / deviance if sample.is_linear else 1), 1, df).p
+        return Test(gain * (df / deviance if sample.is_linear else 1), 1, df).p
 
     def _without(self, name: str) -> Estimate:
         terms = [term for term in self.current.terms if term not in self.candidates[name]]
