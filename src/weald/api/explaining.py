@@ -1,8 +1,208 @@
 """Asking a fitted model what it learned."""
 
-from weald.api.predicting import Predicting
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.explanation.importance import HeldOut, Trial, cross_validation, metric_for
+from weald.analysis.explanation.records import Importance, ImportanceKind, ShapValues
+from weald.analysis.explanation.rows import Rows
+from weald.api.effects import Effects
+from weald.api.explained_rows import check_choice, check_count, check_roles
+from weald.api.judging import Judging
+from weald.data.dataset import Dataset
+from weald.data.table import Data
+from weald.errors import DataError, SettingError
+from weald.learners.metrics.catalogue import METRICS
+from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
+from weald.model.naming import output_phrases
+from weald.model.predictor import Predictor, with_offset
+from weald.runtime.threads import thread_count
+
+_FOLDS = 5
+_TRAINING_ROWS_FOR_SHAP = 2_000
 
 
-class Explaining(Predicting[P, D]):
-    pass
+class Explaining(Effects[P, D], Judging[P, D]):
+    def importance(
+        self,
+        kind: ImportanceKind | None = None,
+        data: Data | None = None,
+        *,
+        metric: str = "auto",
+        n_repeats: int = 5,
+        **roles: Any,
+    ) -> Any:
+        """How much each predictor matters.
+
+        Parameters
+        ----------
+        kind : str, optional
+            "influence" (the default for trees): its percentage of the gain of all splits. It is free, but
+            flatters predictors with many distinct values.
+            "permutation": the rise in loss on held-out rows when it is shuffled.
+            "drop": the rise in loss on held-out rows when the model is fitted again without it.
+            "shap" (the default for a glm): the mean of its absolute SHAP values.
+        data : path, table or array, optional
+            The rows to measure on. By default "permutation" and "drop" use the test rows; without those, a
+            forest's out-of-bag rows (for "permutation"); and otherwise 5-fold cross-validation, which fits
+            the model again. "shap" uses up to 2,000 training rows.
+        metric : str
+            Any metric of `evaluate`, such as "auc". Default: the model's kind of loss.
+        n_repeats : int
+            How many shuffles to average.
+        **roles
+            `y`, `weights`, `offset`, `exposure` or `event` for `data`, if not in the training columns.
+
+        Returns
+        -------
+        A table, most important first: `predictor`, `importance`, its standard error `se` where there is
+        one, and the `measure` and `rows` that the figures come from.
+        """
+        found = self._importance(kind, data, metric, n_repeats, **roles)
+        order = np.argsort(-found.values, kind="stable")
+        columns: dict[str, Any] = {
+            "predictor": [found.names[j] for j in order],
+            "importance": found.values[order],
+        }
+        if found.standard_errors is not None:
+            columns["se"] = found.standard_errors[order]
+        return self._frame(
+            columns | {"measure": [found.measure] * len(order), "rows": [found.rows] * len(order)}
+        )
+
+    def shap(
+        self,
+        data: Data | None = None,
+        *,
+        interactions: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> ShapValues:
+        """Exact SHAP values: how far each predictor moves each row's `predict_raw` from the average.
+
+        Parameters
+        ----------
+        data : path, table or array, optional
+            Default: the training rows.
+        interactions : bool
+            Also divide each value into a main effect and an interaction with each other predictor.
+        offset, exposure : str or array, optional
+            As in `predict_raw`. They are part of `base_values`.
+        """
+        return self._shap_of(self._rows(data, offset=offset, exposure=exposure), interactions)
+
+    def _shap(self, data: Data | None = None, max_rows: int | None = None) -> ShapValues:
+        return self._shap_of(self._rows(data, with_offset=False).to_average(max_rows), interactions=False)
+
+    def _shap_of(self, rows: Rows, interactions: bool) -> ShapValues:
+        from weald.analysis.explanation.shapley import explainer
+
+        predictor, layout = self._fitted.predictor, self._fitted.layout
+        shap = explainer(predictor, layout.schema)
+        values, pairs = shap.explain(rows.predictors, interactions, thread_count(self.n_jobs))
+        base = with_offset(np.tile(shap.expected(), (len(rows), 1)), rows.offset)
+        outputs: Any = 0 if predictor.n_outputs == 1 else slice(None)
+        return ShapValues(
+            values[..., outputs],
+            base[..., outputs],
+            rows.predictors.block(),
+            layout.schema.variables,
+            output_phrases(layout.outcome, predictor.link),
+            None if pairs is None else pairs[..., outputs],
+        )
+
+    def _importance(
+        self,
+        kind: ImportanceKind | None = None,
+        data: Data | None = None,
+        metric: str = "auto",
+        n_repeats: int = 5,
+        **roles: Any,
+    ) -> Importance:
+        has_trees = isinstance(self._fitted.predictor, Ensemble)
+        kind = ("influence" if has_trees else "shap") if kind is None else kind
+        check_choice("kind", kind, ImportanceKind)
+        check_count("n_repeats", n_repeats)
+        check_roles(roles, data, ["y", "weights", "offset", "exposure", "event"])
+        if kind == "influence":
+            return self._influence_importance(data)
+        if kind == "shap":
+            return self._shap_importance(data, roles.get("weights"))
+        if kind == "drop" and self._problem is None:
+            raise DataError(
+                "Drop importance fits the model again, and a saved model holds no rows to fit on."
+            )
+        may_use_bags = (
+            kind == "permutation" and data is None and metric == "auto" and not self._fitted.rows.test
+        )
+        out_of_bag = self._out_of_bag_importance() if may_use_bags else None
+        return out_of_bag or self._held_out_importance(kind, data, metric, n_repeats, roles)
+
+    def _out_of_bag_importance(self) -> Importance | None:
+        """Permutation importance on rows that each tree did not see, for a model that has such rows."""
+        return None
+
+    def _influence_importance(self, data: Data | None) -> Importance:
+        predictor = self._fitted.predictor
+        if not isinstance(predictor, Ensemble):
+            raise SettingError(
+                "A model without splits has no influence. Use 'shap', 'permutation' or 'drop'."
+            )
+        if data is not None:
+            raise SettingError(
+                "Influence takes no data. To measure on other rows, use 'permutation' or 'shap'."
+            )
+        return Importance(
+            self.predictors,
+            predictor.influence(len(self.predictors)),
+            "influence, % of gain",
+            "training rows",
+        )
+
+    def _shap_importance(self, data: Data | None, weights: Any) -> Importance:
+        from weald.analysis.explanation.shapley import mean_absolute_shap
+
+        every_row = self._rows(data, with_offset=False, weights=weights)
+        rows = every_row.to_average(_TRAINING_ROWS_FOR_SHAP if data is None else None)
+        training = "training rows" if len(rows) == len(every_row) else f"{len(rows):,} random training rows"
+        values = mean_absolute_shap(self._fitted.predictor, rows, thread_count(self.n_jobs))
+        return Importance(self.predictors, values, "mean |SHAP|", training if data is None else "given rows")
+
+    def _held_out_importance(
+        self, kind: ImportanceKind, data: Data | None, metric_name: str, n_repeats: int, roles: dict[str, Any]
+    ) -> Importance:
+        dataset, predictor, n_threads = (
+            self._dataset(data, **roles),
+            self._fitted.predictor,
+            thread_count(self.n_jobs),
+        )
+        scored, seed = self._scored(dataset), int(self._fitted.settings.get("random_state") or 0)
+        metric = METRICS[metric_for(metric_name, scored, predictor.link)]
+        if data is None and self._own_problem().test is None:
+            fold_seed = None if self._options.shuffle is False else seed
+            trials = cross_validation(dataset, self._refit, _FOLDS, fold_seed, n_threads)
+            rows = f"{len(trials)}-fold cross-validation"
+        else:
+            trials = [
+                Trial(predictor, self._problem.train if self._problem else None, np.arange(len(dataset)))
+            ]
+            rows = "test rows" if data is None else "given rows"
+        held_out = HeldOut(scored, trials, metric, n_threads)
+        harms, errors = (
+            held_out.dropping(self._refit) if kind == "drop" else held_out.shuffling(n_repeats, seed)
+        )
+        change = f"{'fall' if metric.higher_is_better else 'rise'} in {metric.label}"
+        return Importance(
+            self.predictors,
+            harms,
+            f"{change} if {'left out' if kind == 'drop' else 'shuffled'}",
+            rows,
+            errors,
+        )
+
+    def _refit(self, train: Dataset) -> Predictor:
+        problem = replace(self._own_problem(), train=train, test=None)
+        return self._fit(problem, self._options.replace(n_jobs=1, verbose=False))._fitted.predictor

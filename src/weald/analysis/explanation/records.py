@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from weald.arrays import Floats
+from weald.arrays import Floats, Ints
 from weald.data.schema import Variable
+from weald.errors import counted
 
 ImportanceKind = Literal["influence", "permutation", "drop", "shap"]
 Scale = Literal["response", "link"]
@@ -53,6 +54,11 @@ class ShapValues:
     def predictors(self) -> list[str]:
         return [variable.name for variable in self.variables]
 
+    def __repr__(self) -> str:
+        about = self.outputs[0] if len(self.outputs) == 1 else f"the scores of {len(self.outputs):,} classes"
+        shape = f"{counted(len(self.values), 'row')}, {counted(len(self.variables), 'predictor')}"
+        return f"<SHAP values of {about}: {shape}>"
+
     def to_explanation(self) -> Any:
         """The same values as a `shap.Explanation`, for the plots of the shap package."""
         import shap
@@ -74,7 +80,8 @@ class Effect:
 
     `grids` are coded as in `Variable`, in rising order; a last NaN stands for a gap. `values` is
     (first grid[, second grid], outputs), and `outputs` says in words what each is. `observed` is
-    (rows, variables): the coded values of the rows used. `curves` is (rows, grid, outputs), for those rows.
+    (rows, variables): the coded values of the rows used, which are at `source_rows` in the user's table.
+    `curves` is (rows, grid, outputs).
     """
 
     variables: list[Variable]
@@ -82,6 +89,7 @@ class Effect:
     values: Floats
     outputs: list[str]
     observed: Floats
+    source_rows: Ints
     curves: Floats | None = None
 
 

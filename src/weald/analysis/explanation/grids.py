@@ -1,0 +1,48 @@
+"""The values at which a predictor's effect is shown: coded, in rising order, with any gap last."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Floats
+from weald.data.predictors import read_predictors
+from weald.data.schema import Schema, Variable
+from weald.data.table import to_table
+from weald.errors import DataError, SettingError, WealdWarning, listed
+
+
+def spread_grid(variable: Variable, observed: Floats, n_points: int) -> Floats:
+    """Every level, or `n_points` values that each stand for an equal share of the rows; then any gap."""
+    middles = (np.arange(n_points) + 0.5) / n_points
+    grid = np.arange(len(variable.levels), dtype=float) if variable.levels else quantiles(observed, middles)
+    if variable.has_gaps and np.isnan(observed).any():
+        return np.append(grid, np.nan)
+    if not len(grid):
+        raise DataError(f"{variable.name!r} has no finite value in these rows. Give grid= the values to use.")
+    return grid
+
+
+def quantiles(observed: Floats, shares: Floats) -> Floats:
+    """The distinct finite values at these quantiles; or all of them, if they are no more than the shares."""
+    ordered = np.sort(observed[np.isfinite(observed)])
+    distinct = np.unique(ordered)
+    if len(distinct) <= len(shares):
+        return distinct
+    return np.unique(ordered[np.round(shares * (len(ordered) - 1)).astype(np.int64)])
+
+
+def given_grid(variable: Variable, values: Any) -> Floats:
+    """The user's own values. None is a gap."""
+    if np.ndim(values) != 1 or not len(values):
+        raise SettingError(
+            f"The grid of {variable.name!r} must be a number of points or a list of values, not {values!r}."
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", WealdWarning)
+        try:
+            coded = read_predictors(to_table({variable.name: values}), Schema([variable]))
+        except WealdWarning:
+            known = listed(variable.levels, 12)
+            raise SettingError(f"The grid of {variable.name!r} may hold only its levels: {known}.") from None
+    return np.unique(coded.column(0))

@@ -1,0 +1,82 @@
+"""What the methods that explain a model share: the rows and columns that they are asked about."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from weald.analysis.explanation.rows import Rows
+from weald.api.predicting import Predicting
+from weald.arrays import Floats
+from weald.data.predictors import read_predictors
+from weald.data.roles import read_offset, read_weights
+from weald.data.table import Data, Table, to_table
+from weald.errors import DataError, SettingError, listed, suggestion
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import D, P
+from weald.settings.base import About, Names, Setting, as_names
+
+
+class ExplainedRows(Predicting[P, D]):
+    def _rows(self, data: Data | None, with_offset: bool = True, **roles: Any) -> Rows:
+        """`data`, or else the training rows. Weights are used if the table has them."""
+        check_roles(roles, data, ["weights", "offset", "exposure"])
+        if data is None:
+            train = self._own_problem().train
+            return Rows(
+                train.predictors, train.source_rows, train.weights(), train.offset if with_offset else None
+            )
+        table, layout = to_table(data), self._fitted.layout
+        everyone, weights = np.ones(table.n_rows, np.bool_), roles.get("weights")
+        if weights is None and layout.roles.get("weights") in table.names:
+            weights = layout.roles["weights"]
+        return Rows(
+            read_predictors(table, layout.schema),
+            np.arange(table.n_rows),
+            np.ones(table.n_rows) if weights is None else read_weights(table, weights, everyone),
+            self._offset_of(table, roles.get("offset"), roles.get("exposure")) if with_offset else None,
+        )
+
+    def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
+        given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles
+        for role in given.keys() & roles.keys():
+            given[role] = roles[role] if given[role] is None else given[role]
+            if given[role] is None:
+                raise DataError(
+                    f"The model was fitted with values for {role}. Give {role}= for these rows too."
+                )
+        return read_offset(table, given["offset"], given["exposure"], np.ones(table.n_rows, np.bool_))
+
+    def _positions(self, columns: Names) -> list[int]:
+        names = as_names(columns) if np.iterable(columns) else [str(columns)]
+        for name in names:
+            if name not in self.predictors:
+                hint = suggestion(name, self.predictors) or f" They are {listed(self.predictors, 12)}."
+                raise SettingError(f"{name!r} is not one of the model's predictors.{hint}")
+        if len(set(names)) < len(names):
+            raise SettingError(f"Name each predictor once, not as {listed(names)}.")
+        return [self.predictors.index(name) for name in names]
+
+    def _quick_importance(self, rows: Rows) -> Floats:
+        from weald.analysis.explanation.shapley import mean_absolute_shap
+
+        predictor = self._fitted.predictor
+        if isinstance(predictor, Ensemble):
+            return predictor.influence(len(self.predictors))
+        return mean_absolute_shap(predictor, rows, 1)
+
+
+def check_choice(name: str, value: Any, literal: Any) -> None:
+    Setting(name, None, About(""), (), get_args(literal)).check(value)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if value is not None:
+        Setting(name, None, About("", at_least=least), (int,), ()).check(value)
+
+
+def check_roles(roles: dict[str, Any], data: Data | None, known: list[str]) -> None:
+    for name, value in roles.items():
+        if name not in known:
+            raise SettingError(f"There is no argument called {name!r}.{suggestion(name, known)}")
+        if data is None and value is not None:
+            raise SettingError(f"{name}= describes the rows of data. Give data too.")

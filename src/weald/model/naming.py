@@ -1,0 +1,31 @@
+"""Names for a model's results."""
+
+from collections.abc import Container
+
+from weald.data.schema import Outcome
+from weald.model.links import Link
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, with as many underscores after it as set it apart from the user's columns."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def output_classes(outcome: Outcome) -> list[str]:
+    """The class that each raw score is about. Two classes have one score, and a regression has none."""
+    return [
+        str(label) for label in (outcome.coded_classes[1:] if outcome.n_classes == 2 else outcome.classes)
+    ]
+
+
+def output_phrases(outcome: Outcome, link: Link | None) -> list[str]:
+    """What each raw score is, in words; or without a link, what each prediction is."""
+    if not outcome.classes:
+        return [f"log of predicted {outcome.name}" if link == "log" else f"predicted {outcome.name}"]
+    words = {"logit": "log-odds", "half_logit": "half the log-odds", "softmax": "score"}
+    return [
+        f"{words.get(link or '', 'probability')} of {outcome.name} = {label}"
+        for label in output_classes(outcome)
+    ]
