@@ -89,7 +89,7 @@ class GlmModel(Model[LinearModel, GlmDetails]):
         Outside the linear model, `ratio`, `ratio_low` and `ratio_high` are their exponentials: odds ratios or
         rate ratios. A multinomial has `class` too.
         """
-        return self._frame(self._columns())
+        return self._frame(self._table_columns())
 
     @property
     def steps(self) -> Any:
@@ -111,7 +111,7 @@ class GlmModel(Model[LinearModel, GlmDetails]):
         equations = [dict(zip(terms, row, strict=True)) for row in values.tolist()]
         return equations[0] if len(equations) == 1 else dict(zip(classes[1:], equations, strict=True))
 
-    def _columns(self) -> dict[str, Any]:
+    def _table_columns(self) -> dict[str, Any]:
         details, classes = self._fitted.details, self._fitted.layout.outcome.classes
         table = details.coefficients
         low, high = table.limits
@@ -132,7 +132,7 @@ class GlmModel(Model[LinearModel, GlmDetails]):
         return glm_document(self._fitted)
 
     def _facts(self) -> dict[str, Any]:
-        details, columns = self._fitted.details, self._columns()
+        details, columns = self._fitted.details, self._table_columns()
         return super()._facts() | {
             **{
                 name: getattr(self, name)

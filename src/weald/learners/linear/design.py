@@ -80,30 +80,37 @@ class Design:
         return np.array(centred).T @ np.array(list(slopes.values()))
 
 
+def terms_of(predictors: Predictors, column: int, max_levels: int | None) -> list[Term]:
+    """A predictor's value or every one of its levels; then its gaps, if it has any."""
+    variable, values = predictors.schema.variables[column], predictors.column(column)
+    refuse_infinite(values, variable.name)
+    if variable.levels:
+        terms = _level_terms(variable, column, values, max_levels)
+    elif variable.kind == "date":
+        terms = [Term(f"{variable.name} (days)", column, unit=_SECONDS_PER_DAY)]
+    else:
+        terms = [Term(variable.name, column)]
+    if 0 < np.count_nonzero(np.isnan(values)) < len(values):
+        terms.append(Term(f"{variable.name} is missing", column, marks_gaps=True))
+    return terms
+
+
 def lay_out(
     predictors: Predictors, weight: Floats, estimable: Bools, max_levels: int | None, n_equations: int
 ) -> Design:
     """A category's base is its first level that has `estimable` rows."""
     terms, bases = [Term(INTERCEPT, -1)], {}
-    for column, variable in enumerate(predictors.schema.variables):
-        values = predictors.column(column)
-        refuse_infinite(values, variable.name)
-        if variable.levels:
-            if levels := _level_terms(variable, column, values, max_levels):
-                first = int(np.nanmin(values[estimable], initial=len(variable.levels)))
-                bases[column] = next((term for term in levels if first in term.levels), levels[0])
-                terms += [term for term in levels if term is not bases[column]]
-        elif variable.kind == "date":
-            terms.append(Term(f"{variable.name} (days)", column, unit=_SECONDS_PER_DAY))
-        else:
-            terms.append(Term(variable.name, column))
-        if 0 < np.count_nonzero(np.isnan(values)) < len(values):
-            terms.append(Term(f"{variable.name} is missing", column, marks_gaps=True))
+    for column in range(predictors.n_columns):
+        own = terms_of(predictors, column, max_levels)
+        if own and own[0].levels:
+            first = np.nanmin(predictors.column(column)[estimable], initial=np.inf)
+            bases[column] = next((term for term in own if first in term.levels), own[0])
+        terms += [term for term in own if term is not bases.get(column)]
     _refuse_too_many(predictors, terms, n_equations)
     matrix, centre, scale = np.ones((len(terms), len(predictors))), np.zeros(len(terms)), np.ones(len(terms))
-    for column, own in groupby(range(1, len(terms)), lambda term: terms[term].column):
+    for column, numbers in groupby(range(1, len(terms)), lambda term: terms[term].column):
         values = predictors.column(column)
-        for term in own:
+        for term in numbers:
             matrix[term], centre[term], scale[term] = _standardise(terms[term].at(values), weight)
     return Design(predictors, terms, bases, centre, scale, matrix)
 

@@ -1,5 +1,6 @@
 """The metrics by name, and which of them suit which predictions."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +17,9 @@ class Metric:
     higher_is_better: bool
 
     def loss(self, value: float) -> float:
-        """The value, with the sign that makes lower better."""
+        """The value, with the sign that makes lower better. An undefined one is the worst."""
+        if math.isnan(value):
+            return math.inf
         return -value if self.higher_is_better else value
 
 

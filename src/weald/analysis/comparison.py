@@ -1,0 +1,138 @@
+"""Fitting several learners on the same rows, and scoring them on the same other rows."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.data.dataset import Dataset
+from weald.data.folds import assign_folds
+from weald.learners.metrics.catalogue import METRICS, headline_metrics, measure
+from weald.learners.metrics.scored import Scored
+from weald.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A fitted learner of any make. `size` counts its `parts`: terms, leaves or trees."""
+
+    model: Any
+    predict: Callable[[Dataset], Floats]
+    size: int | None = None
+    parts: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+Contender = Callable[[Dataset], Trained]
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Every row of `held` is predicted once: by a fit to `train`, or to the rows of the other folds."""
+
+    held: Dataset
+    train: Dataset | None = None
+    fold_of_row: Ints | None = None
+
+    @classmethod
+    def by_folds(cls, data: Dataset, n_folds: int, seed: int | None) -> "Splits":
+        return cls(data, fold_of_row=assign_folds(data, n_folds, seed))
+
+    def __len__(self) -> int:
+        return 1 if self.fold_of_row is None else int(self.fold_of_row.max()) + 1
+
+    def part(self, number: int) -> tuple[Dataset, Ints]:
+        """The rows to fit, and the positions in `held` of those to predict."""
+        if self.train is not None:
+            return self.train, np.arange(len(self.held))
+        is_held = self.fold_of_row == number
+        return self.held.take(np.flatnonzero(~is_held)), np.flatnonzero(is_held)
+
+    def pool(self, predictions: Sequence[Floats]) -> Floats:
+        """The parts' predictions, in the order of `held`."""
+        pooled = stacked = np.concatenate(predictions)
+        if self.fold_of_row is not None:
+            pooled = np.empty_like(stacked)
+            pooled[np.argsort(self.fold_of_row, kind="stable")] = stacked
+        return pooled
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One learner's showing. Over folds, `train` and `seconds` are means, and `size` is a median.
+
+    `train` and `test` are by metric. `se`, `gap` and `gap_se` are those of the metric that ranks.
+    """
+
+    name: str
+    held: Scored
+    train: dict[str, float]
+    test: dict[str, float]
+    se: float
+    size: int | None
+    parts: str
+    seconds: float
+    notes: list[str]
+    model: Any = None
+    gap: float = 0.0
+    gap_se: float = 0.0
+
+
+@dataclass(frozen=True)
+class Standings:
+    """`entries` are best first. `n_folds` is 0 where the held-out rows are test rows."""
+
+    metric: str
+    entries: list[Entry]
+    n_train: int
+    n_folds: int
+
+    @property
+    def held(self) -> Dataset:
+        return self.entries[0].held.data
+
+
+def enter(
+    name: str, contender: Contender, splits: Splits, like: Scored, metric: str, progress: Progress
+) -> Entry:
+    """Run a contender through the splits. Its predictions are scored in the manner of `like`."""
+    metrics = list(dict.fromkeys([metric, *headline_metrics(like)]))
+    predictions, train_scores, sizes, seconds, notes = [], [], [], [], list[str]()
+    for number in range(len(splits)):
+        train, rows = splits.part(number)
+        start = time.perf_counter()
+        trained = contender(train)
+        seconds.append(time.perf_counter() - start)
+        predictions.append(trained.predict(splits.held.take(rows)))
+        on_train = replace(like, data=train, predicted=trained.predict(train))
+        train_scores.append([measure(one, on_train).value for one in metrics])
+        sizes.append(trained.size)
+        notes = notes or trained.notes
+        progress.advance()
+    held = replace(like, data=splits.held, predicted=splits.pool(predictions))
+    measures = {one: measure(one, held) for one in metrics}
+    return Entry(
+        name=name,
+        held=held,
+        train=dict(zip(metrics, np.mean(train_scores, axis=0).tolist(), strict=True)),
+        test={one: measured.value for one, measured in measures.items()},
+        se=measures[metric].se,
+        size=sorted(sizes, key=lambda size: size or 0)[len(sizes) // 2],
+        parts=trained.parts,
+        seconds=float(np.mean(seconds)),
+        notes=notes,
+        model=trained.model if len(splits) == 1 else None,
+    )
+
+
+def rank(entries: Sequence[Entry], metric: str, splits: Splits) -> Standings:
+    ordered = sorted(entries, key=lambda entry: METRICS[metric].loss(entry.test[metric]))
+    best = measure(metric, ordered[0].held)
+    gaps = (measure(metric, entry.held).minus(best) for entry in ordered)
+    ordered = [replace(entry, gap=gap.value, gap_se=gap.se) for entry, gap in zip(ordered, gaps, strict=True)]
+    if splits.train is None:
+        return Standings(metric, ordered, len(splits.held), len(splits))
+    return Standings(metric, ordered, len(splits.train), 0)

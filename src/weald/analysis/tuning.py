@@ -1,0 +1,150 @@
+"""Searching a learner's settings by cross-validation."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.comparison import Splits
+from weald.arrays import Floats
+from weald.errors import SettingError
+from weald.learners.metrics.catalogue import METRICS, headline_metrics, measure
+from weald.learners.metrics.scored import Scored
+from weald.runtime.progress import Progress
+from weald.runtime.threads import in_parallel
+
+ROUNDS = "n_estimators"
+
+Growing = Callable[[int | None], Floats]
+"""A fit to all folds but one. It predicts that one after a number of rounds, which only ever rises."""
+Starter = Callable[[dict[str, Any], int, int | None], Growing]
+"""Begins a fit, given a candidate's other settings, the fold, and the most rounds that will be asked for."""
+
+_RUNG = 1.15
+_PATIENCE, _LEAST_PATIENCE = 0.3, 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: dict[str, Any]
+    score: float
+    se: float
+
+
+@dataclass(frozen=True)
+class Search:
+    """`trials` are in the order of the grid, and the first of equals is the best."""
+
+    metric: str
+    trials: list[Trial]
+    n_rows: int
+    n_folds: int
+
+    @property
+    def ranked(self) -> list[Trial]:
+        return sorted(self.trials, key=lambda trial: METRICS[self.metric].loss(trial.score))
+
+    @property
+    def best(self) -> Trial:
+        return self.ranked[0]
+
+
+def list_candidates(grid: Mapping[str, Any], n_iter: int | None, seed: int) -> list[dict[str, Any]]:
+    """Every combination of the grid's lists; or `n_iter` at random, from lists or distributions."""
+    drawn = [name for name, values in grid.items() if hasattr(values, "rvs")]
+    if drawn and n_iter is None:
+        raise SettingError(f"{drawn[0]} is to be drawn from a distribution. Say how many times with n_iter.")
+    if n_iter is None or (not drawn and n_iter >= math.prod(map(len, grid.values()))):
+        return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    rng, candidates = np.random.default_rng(seed), list[dict[str, Any]]()
+    while len(candidates) < n_iter:
+        candidate = {
+            name: np.asarray(values.rvs(random_state=rng)).item()
+            if name in drawn
+            else values[rng.integers(len(values))]
+            for name, values in grid.items()
+        }
+        if drawn or candidate not in candidates:
+            candidates.append(candidate)
+    return candidates
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Candidates that differ only in their number of rounds share one fit for each fold.
+
+    `most_rounds(settings)` is the cap for a candidate that leaves its number of rounds to be found, or None
+    for a learner that has no such choice.
+    """
+
+    splits: Splits
+    start: Starter
+    most_rounds: Callable[[dict[str, Any]], int | None]
+    like: Scored
+    metric: str
+
+    def run(self, candidates: Sequence[dict[str, Any]], n_threads: int, verbose: int | None) -> Search:
+        shared = [{name: value for name, value in one.items() if name != ROUNDS} for one in candidates]
+        places: dict[str, list[int]] = {}
+        for place, settings in enumerate(shared):
+            places.setdefault(repr((settings, ROUNDS in candidates[place])), []).append(place)
+        # Each fit in hand holds a model for every fold, so no more are begun than will keep the threads busy.
+        n_at_once = min(len(places), n_threads, 1 + math.ceil(n_threads / len(self.splits)))
+
+        def judge(group: list[int]) -> dict[int, Trial]:
+            counts = sorted({candidates[place][ROUNDS] for place in group if ROUNDS in candidates[place]})
+            trials = self._trials(shared[group[0]], counts, math.ceil(n_threads / n_at_once))
+            progress.advance(len(group))
+            return {place: trials[candidates[place].get(ROUNDS)] for place in group}
+
+        with Progress("Tuning", len(candidates), verbose) as progress:
+            judged = in_parallel(judge, reversed(places.values()), n_at_once)  # Grids end with their largest.
+        by_place = {place: trial for group in judged for place, trial in group.items()}
+        return Search(
+            self.metric,
+            [by_place[place] for place in sorted(by_place)],
+            len(self.splits.held),
+            len(self.splits),
+        )
+
+    def _trials(self, settings: dict[str, Any], counts: list[int], n_threads: int) -> dict[int | None, Trial]:
+        """A trial for each of `counts`; or, without any, one under None."""
+        most = counts[-1] if counts else self.most_rounds(settings)
+        fits = in_parallel(lambda fold: self.start(settings, fold, most), range(len(self.splits)), n_threads)
+
+        def after(count: int | None) -> Scored:
+            predictions = in_parallel(lambda fit: fit(count), fits, n_threads)
+            return replace(self.like, data=self.splits.held, predicted=self.splits.pool(predictions))
+
+        if counts:
+            return {count: self._trial(settings | {ROUNDS: count}, after(count)) for count in counts}
+        if most is None:
+            return {None: self._trial(settings, after(None))}
+        return {
+            None: min(
+                self._until_no_gain(settings, most, after),
+                key=lambda trial: METRICS[self.metric].loss(trial.score),
+            )
+        }
+
+    def _until_no_gain(
+        self, settings: dict[str, Any], most: int, after: Callable[[int], Scored]
+    ) -> Iterator[Trial]:
+        """The loss says when to stop, since a metric like accuracy can lie flat while the model improves."""
+        guide = headline_metrics(self.like)[0]
+        count, best_count, least_loss = 0, 0, math.inf
+        while count < most and count - best_count < max(_LEAST_PATIENCE, _PATIENCE * best_count):
+            count = min(most, max(count + 5, round(count * _RUNG)))
+            scored = after(count)
+            trial = self._trial(settings | {ROUNDS: count}, scored)
+            loss = METRICS[guide].loss(trial.score if guide == self.metric else measure(guide, scored).value)
+            if loss < least_loss:
+                best_count, least_loss = count, loss
+            yield trial
+
+    def _trial(self, settings: dict[str, Any], scored: Scored) -> Trial:
+        measured = measure(self.metric, scored)
+        return Trial(settings, measured.value, measured.se)

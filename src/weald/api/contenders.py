@@ -1,0 +1,71 @@
+"""weald's learners, as things that `compare` and `tune` can fit to any rows of a problem."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, get_args
+
+from weald.analysis.comparison import Contender, Trained
+from weald.api.model import Model, model_type
+from weald.data.dataset import Dataset
+from weald.data.problem import Problem, RowCounts
+from weald.engine.trees import LEAF
+from weald.errors import SettingError, suggestion
+from weald.settings.base import Settings, declared
+from weald.settings.common import Roles
+from weald.settings.comparison import LearnerName
+
+LEARNERS: tuple[str, ...] = get_args(LearnerName)
+MOST_LEVELS = 50
+"""A model that needs a column for each level gets at most this many for one category."""
+
+_ABOUT_THE_DATA = {*declared(Roles), "categorical", "offset", "exposure", "event", "cluster", "validation"}
+_ON_EVERY_ROW = {"missing": "impute", "max_levels": MOST_LEVELS}
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "glm": _ON_EVERY_ROW,
+    "stepwise": {**_ON_EVERY_ROW, "select": "forward"},
+}
+
+
+def learner_type(learner: str) -> type[Model[Any, Any]]:
+    if learner not in LEARNERS:
+        raise SettingError(
+            f"The learners are {', '.join(LEARNERS)}; not {learner!r}.{suggestion(learner, LEARNERS)}"
+        )
+    return model_type("glm" if learner == "stepwise" else learner)
+
+
+def learner_options(learner: str, shared: Settings, own: Mapping[str, Any]) -> Any:
+    """Checked options: those that the learner has in common with `shared`, then its `own`."""
+    options_type = learner_type(learner).options_type
+    common = {
+        name: value for name, value in shared.values_for(options_type).items() if name not in ("cv", "loss")
+    }
+    return options_type.from_keywords({**common, **_IMPLIED.get(learner, {}), **own})
+
+
+def refuse_roles(settings: Mapping[str, Any]) -> None:
+    if roles := sorted(settings.keys() & _ABOUT_THE_DATA):
+        raise SettingError(
+            f"{roles[0]} says what the data are, so it cannot differ between models. Give it once."
+        )
+
+
+def fit_on(learner: str, options: Any, problem: Problem, rows: Dataset) -> Model[Any, Any]:
+    counts = RowCounts(len(rows), with_gaps=rows.predictors.count_rows_with_gaps())
+    return learner_type(learner)._fit(replace(problem, train=rows, test=None, rows=counts), options)
+
+
+def own_contender(learner: str, options: Any, problem: Problem) -> Contender:
+    quiet = options.replace(verbose=False)
+    return lambda rows: as_trained(fit_on(learner, quiet, replace(problem, notes=[]), rows))
+
+
+def as_trained(model: Model[Any, Any]) -> Trained:
+    if model.kind == "glm":
+        size, parts = model._fitted.details.df_model, "terms"
+    elif model.kind == "tree":
+        size, parts = int((model._fitted.predictor.trees.column == LEAF).sum()), "leaves"
+    else:
+        size, parts = model.n_estimators, "trees"
+    warnings = [note for note in model.notes if note.startswith("warning: ")]
+    return Trained(model, lambda rows: model._scored(rows).predicted, size, parts, warnings)

@@ -1,0 +1,76 @@
+"""The settings of a comparison of learners, and of a search over one learner's settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from weald.errors import SettingError
+from weald.settings.base import About, Auto, declared
+from weald.settings.common import Common, Offsets, Roles
+
+LearnerName = Literal["glm", "stepwise", "tree", "forest", "adaboost", "boost"]
+MetricName = Annotated[
+    str,
+    About(
+        "What to rank by: any figure of evaluate, such as accuracy, auc or rmse. By default log_loss for "
+        "classes, deviance for counts, and r2 for other numbers."
+    ),
+]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CompareOptions(Common, Offsets, Roles):
+    learners: Annotated[
+        Sequence[Any] | Mapping[str, Any] | str | None,
+        About(
+            "Any of glm, stepwise, tree, forest, adaboost and boost; by default all that suit the outcome. "
+            "In Python also (name, settings) pairs and scikit-learn estimators, in a list or by label in a "
+            "dict. At the command line, settings follow a colon: boost:max_leaf_nodes=2,subsample=0.5."
+        ),
+    ] = None
+    cv: Annotated[
+        int | Auto, About("The number of folds. By default 5, or none if there are test rows.", at_least=2)
+    ] = "auto"
+    metric: MetricName = "auto"
+    loss: Annotated[Literal["poisson"] | Auto, About("poisson for counts. An exposure implies it.")] = "auto"
+
+    @property
+    def is_for_counts(self) -> bool:
+        return self.loss == "poisson" or self.exposure is not None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TuneOptions(Common, Roles):
+    """Any other keyword is a setting of the learner, kept in `fixed`."""
+
+    learner: Annotated[LearnerName, About("The learner whose settings are searched.")] = "boost"
+    grid: Annotated[
+        Mapping[str, Any] | None,
+        About(
+            "The values to try, by setting: max_leaf_nodes=2,4,6 at the command line. With n_iter, a SciPy "
+            "distribution can stand for a list. Default: ranges that suit the learner."
+        ),
+    ] = None
+    n_iter: Annotated[
+        int | None, About("Try this many candidates at random, instead of the whole grid.", at_least=1)
+    ] = None
+    cv: Annotated[int, About("The number of folds that judge each candidate.", at_least=2)] = 5
+    metric: MetricName = "auto"
+    nested: Annotated[
+        bool,
+        About(
+            "Score the search by repeating it inside each of cv folds, instead of on a fifth of the rows. "
+            "It is steadier on few rows, and cv times slower."
+        ),
+    ] = False
+
+    def __post_init__(self) -> None:
+        self.fixed: dict[str, Any] = {}
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        options = super().from_keywords({name: keywords[name] for name in keywords.keys() & declared(cls)})
+        options.fixed = {name: value for name, value in keywords.items() if name not in declared(cls)}
+        if twice := sorted(options.fixed.keys() & (options.grid or {})):
+            raise SettingError(f"{twice[0]} is given both as a setting and in the grid. Give it once.")
+        return options
