@@ -1,36 +1,55 @@
 """One column of the user's data, whichever library held it."""
 
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from weald.arrays import Bools, Floats
+from weald.arrays import Bools, Floats, Ints
+from weald.data import arrow
 from weald.errors import DataError
 from weald.settings.base import Label
 
 Kind = Literal["number", "date", "category", "ordered"]
 
+Want = Literal["auto", "number", "date", "category", "text"]
+"""What a column is needed as. A "category" may have numbers for levels; "text" is as it was written."""
+
+EXACT_INTEGERS = 2**53
+"""Beyond this size, neighbouring whole numbers are the same float."""
+
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_WIDEST_COUNTED_RANGE = 2**16
 
 
 @dataclass(frozen=True)
 class Column:
     """Numbers keep their type, with NaN for a gap. A date is seconds since 1970.
 
-    The values of a category, ordered or not, are positions in `levels`, with -1 for a gap.
+    The values of a category, ordered or not, are positions in `levels`, with -1 for a gap. `stored` holds the
+    source's own numbers where `values` cannot: whole numbers or flags that have gaps, and the codes behind
+    value labels. `notes` tell the user of anything that reading had to decide.
     """
 
     name: str
     kind: Kind
     values: NDArray[Any]
     levels: list[Label] = field(default_factory=list)
+    stored: NDArray[Any] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def has_levels(self) -> bool:
         return self.kind in ("category", "ordered")
+
+    @property
+    def exact(self) -> NDArray[Any]:
+        """The numbers in the source's own type. They are arbitrary at the gaps."""
+        return self.values if self.stored is None else self.stored
 
     def is_missing(self) -> Bools:
         return self.values < 0 if self.has_levels else np.isnan(self.values)
@@ -39,67 +58,131 @@ class Column:
         """The values of a column that serves as `role`, which needs numbers."""
         if not self.has_levels:
             return self.values.astype(np.float64, copy=False)
-        words = [level for level in self.levels if isinstance(level, str)]
-        if words:
+        if self.stored is not None:
+            return np.where(self.is_missing(), np.nan, self.stored.astype(np.float64))
+        if words := [level for level in self.levels_in() if isinstance(level, str)]:
             raise DataError(f"{self.name!r} ({role}) must hold numbers, but has text such as {words[0]!r}.")
-        return np.array([*self.levels, np.nan], np.float64)[self.values]
+        numbers = [np.nan if isinstance(level, str) else level for level in self.levels]
+        return np.array([*numbers, np.nan], np.float64)[self.values]
 
     def as_category(self) -> "Column":
         """The same column with a level for each distinct value."""
         if self.has_levels:
-            return Column(self.name, "category", self.values, self.levels)
+            return replace(self, kind="category")
         missing = self.is_missing()
-        distinct = np.unique(self.values[~missing])
-        positions = np.where(missing, -1, np.searchsorted(distinct, self.values))
-        return Column(self.name, "category", positions, distinct.tolist())
+        present = ~missing if missing.any() else slice(None)
+        positions = np.full(len(missing), -1, np.int64)
+        distinct, positions[present] = _distinct(self.exact[present])
+        levels = [_date_text(value) for value in distinct] if self.kind == "date" else distinct.tolist()
+        return Column(self.name, "category", positions, levels, notes=self.notes)
+
+    def levels_in(self, rows: Ints | None = None) -> list[Any]:
+        """The levels that occur in `rows` (None: anywhere), in their stored order."""
+        occurs = np.zeros(len(self.levels) + 1, np.bool_)
+        occurs[self.values if rows is None else self.values[rows]] = True
+        return [self.levels[position] for position in np.flatnonzero(occurs[:-1])]
+
+    def take(self, rows: Ints) -> "Column":
+        return replace(
+            self, values=self.values[rows], stored=None if self.stored is None else self.stored[rows]
+        )
+
+    def without(self, na_values: Sequence[str]) -> "Column":
+        """The same column with a gap wherever it held one of these words or numbers."""
+        if not na_values or self.kind == "date":
+            return self
+        numbers = [number for text in na_values if (number := number_in(text)) is not None]
+        if self.has_levels:
+            dropped = [j for j, level in enumerate(self.levels) if level in na_values or level in numbers]
+            return replace(self, values=np.where(np.isin(self.values, dropped), -1, self.values))
+        gaps = self.is_missing() | np.any([self.values == number for number in numbers], axis=0)
+        return replace(from_numbers(self.name, self.exact, gaps), notes=self.notes)
+
+    def noted(self, note: str) -> "Column":
+        return replace(self, notes=(*self.notes, note))
 
 
-def to_column(name: str, values: Any) -> Column:
-    """A NumPy array, a list, or a pandas, polars or Arrow column, as a `Column`."""
-    dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return Column(name, "number", np.asarray(values))
-    if hasattr(values, "to_arrow"):
-        return _from_arrow(name, values.to_arrow())
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _from_arrow(name, values)
-    try:
-        return _from_arrow(name, pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError) as error:
-        raise DataError(
-            f"{name!r} must hold numbers, text or dates, and only one of them: {error}"
-        ) from error
+def number_in(text: str) -> int | float | None:
+    """The number that a text spells, if it does."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return None
 
 
-def _from_arrow(name: str, array: Any) -> Column:
+def from_numbers(name: str, values: NDArray[Any], gaps: Bools | None) -> Column:
+    if gaps is None or not gaps.any():
+        return Column(name, "number", values)
+    stored = None if values.dtype.kind == "f" else values
+    return Column(name, "number", np.where(gaps, np.nan, values), stored=stored)
+
+
+def from_levels(name: str, positions: NDArray[Any], levels: Sequence[Any], kind: Kind = "category") -> Column:
+    """A category from any objects as levels. Equal ones become one, and None or NaN becomes a gap."""
+    labels = [level if level is None or isinstance(level, Label) else str(level) for level in levels]
+    distinct = [label for label in dict.fromkeys(labels) if label is not None and label == label]
+    if len({isinstance(label, str) for label in distinct}) > 1:  # Text and numbers have no common order.
+        return from_levels(name, positions, [None if label is None else str(label) for label in labels], kind)
+    if len(distinct) < len(labels):
+        position_of: dict[Any, int] = {label: position for position, label in enumerate(distinct)}
+        positions = np.array([*(position_of.get(label, -1) for label in labels), -1])[positions]
+    return Column(name, kind, positions, distinct)
+
+
+def from_arrow(name: str, array: arrow.Array) -> Column:
+    """A column of the kind that its Arrow type declares."""
     kind = array.type
-    if pa.types.is_dictionary(kind):
-        return _from_dictionary(name, array)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return _from_dictionary(name, array.dictionary_encode())
-    if pa.types.is_date(kind):
-        return _from_arrow(name, array.cast(pa.timestamp("ms")))
-    if pa.types.is_timestamp(kind):
-        return Column(name, "date", _numbers(array.cast(pa.int64())) / _TICKS_PER_SECOND[kind.unit])
-    if pa.types.is_duration(kind):
-        return Column(name, "number", _numbers(array.cast(pa.int64())) / _TICKS_PER_SECOND[kind.unit])
-    if pa.types.is_boolean(kind) and array.null_count:
-        return _from_dictionary(name, array.dictionary_encode())
-    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
-        return _from_arrow(name, array.cast(pa.float64()))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return Column(name, "number", _numbers(array))
+        return from_numbers(name, *arrow.to_numpy(array))
+    if arrow.is_text(array):
+        return from_arrow(name, array.dictionary_encode())
+    if pa.types.is_dictionary(kind):
+        array = arrow.in_one_piece(array)
+        levels = array.dictionary.to_pylist()
+        return from_levels(name, positions_of(array), levels, "ordered" if kind.ordered else "category")
+    if pa.types.is_date(kind):
+        return from_arrow(name, array.cast(pa.timestamp("ms")))
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        ticks = from_numbers(name, *arrow.to_numpy(array)).values
+        return Column(
+            name, "date" if pa.types.is_timestamp(kind) else "number", ticks / _TICKS_PER_SECOND[kind.unit]
+        )
+    if pa.types.is_decimal(kind):  # Through text, as the direct cast does not give the nearest float.
+        return from_arrow(name, array.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_null(kind):
+        return Column(name, "number", np.full(len(array), np.nan))
     raise DataError(f"{name!r} holds {kind} values. Convert it to numbers, text or dates, or exclude it.")
 
 
-def _from_dictionary(name: str, array: Any) -> Column:
-    kind: Kind = "ordered" if array.type.ordered else "category"
-    if isinstance(array, pa.ChunkedArray):
-        array = array.unify_dictionaries().combine_chunks()
-    levels = [level if isinstance(level, Label) else str(level) for level in array.dictionary.to_pylist()]
-    positions = np.nan_to_num(_numbers(array.indices), nan=-1).astype(np.int32)
-    return Column(name, kind, positions, levels)
+def to_arrow(column: Column) -> arrow.Array:
+    gaps = column.is_missing()
+    if column.has_levels:
+        return pa.array(column.levels or [""]).take(arrow.from_numpy(column.values, gaps))
+    if column.kind == "number":
+        return arrow.from_numpy(column.exact, gaps)
+    microseconds = np.round(np.nan_to_num(column.values) * 1e6).astype(np.int64)
+    moments = arrow.from_numpy(microseconds, gaps).view(pa.timestamp("us"))
+    return moments if np.any(microseconds % (86_400 * 10**6)) else moments.cast(pa.date32())
 
 
-def _numbers(array: Any) -> NDArray[Any]:
-    return np.asarray(array.to_numpy(zero_copy_only=False))
+def positions_of(encoded: arrow.Array) -> NDArray[Any]:
+    """The positions that a dictionary array holds, with -1 for a gap."""
+    positions, gaps = arrow.to_numpy(encoded.indices)
+    positions = positions.astype(np.intp)
+    return positions if gaps is None else np.where(gaps, -1, positions)
+
+
+def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """`np.unique` and its inverse. Whole numbers in a narrow range, such as class codes, need no sort."""
+    low, high = (values.min().item(), values.max().item()) if len(values) else (0, np.inf)
+    if -EXACT_INTEGERS < low <= high < min(low + _WIDEST_COUNTED_RANGE, EXACT_INTEGERS):
+        whole = values.astype(np.int64)
+        if values.dtype.kind != "f" or np.array_equal(whole, values):
+            whole -= int(low)
+            occurs = np.bincount(whole) > 0
+            return (np.flatnonzero(occurs) + int(low)).astype(values.dtype), (np.cumsum(occurs) - 1)[whole]
+    return np.unique(values, return_inverse=True)
+
+
+def _date_text(seconds: float) -> str:
+    return str(np.datetime_as_string(np.datetime64(round(seconds * 1e6), "us"), unit="auto"))

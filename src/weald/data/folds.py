@@ -31,7 +31,11 @@ def hold_out(n_rows: int, share: float, seed: int | None, groups: Ints | None, s
         raise SettingError(f"Holding out {share:g} of {units} leaves nothing on one side. Change the share.")
     if seed is None:
         return places >= n_units - n_held
-    return (places + 1) * n_held // n_units > places * n_held // n_units  # Evenly spaced through the strata.
+    held = (places + 1) * n_held // n_units > places * n_held // n_units  # Evenly spaced through the strata.
+    if strata is None or groups is not None:
+        return held
+    has_rows_left = np.bincount(strata, ~held) > 0  # A class that is held out whole could never be predicted.
+    return spared if (spared := held & has_rows_left[strata]).any() else held
 
 
 def strata_of(data: Dataset) -> Ints | None:

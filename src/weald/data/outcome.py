@@ -5,36 +5,36 @@ from typing import Any
 import numpy as np
 
 from weald.arrays import Floats, Ints
-from weald.data.columns import Column
-from weald.data.predictors import level_positions
+from weald.data import screening
+from weald.data.columns import Column, Want
+from weald.data.levels import level_positions
+from weald.data.limits import check_classes
+from weald.data.numerals import GAP_MARKS
 from weald.data.schema import Outcome
 from weald.errors import DataError, SettingError, counted, listed
 
-MAX_CLASSES = 1_000
+WANT_FOR_TASK: dict[str, Want] = {"auto": "auto", "classification": "category", "regression": "number"}
+
+_TRIAL_ROWS = 256
 
 
 def learn_outcome(column: Column, training: Ints, task: str, pos_label: Any = None) -> Outcome:
     """`task` is "classification", "regression" or "auto"; `training` are rows that have an outcome."""
-    seen = Column(column.name, column.kind, column.values[training], column.levels)
+    seen = column if len(training) == len(column.values) else column.take(training)
     if task == "regression" or (task == "auto" and not _looks_like_a_class(seen)):
         if pos_label is not None:
             raise SettingError(
                 f"pos_label is for an outcome with two classes, and {column.name!r} is a number."
             )
         return Outcome(column.name)
-    category = seen.as_category()
-    classes = sorted(category.levels[position] for position in np.flatnonzero(np.bincount(category.values)))
+    classes = sorted(seen.as_category().levels_in())
     if len(classes) < 2:
         raise DataError(
             f"The outcome {column.name!r} has only one class, {classes[0]!r}, in the training rows. "
             "There is nothing to tell apart."
         )
-    if len(classes) > MAX_CLASSES:
-        raise DataError(
-            f"The outcome {column.name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If it is a quantity, use task='regression'; if it is an identifier, choose another outcome."
-        )
-    return Outcome(column.name, classes, _positive_position(classes, pos_label))
+    check_classes(column.name, len(classes), len(training))
+    return Outcome(column.name, classes, _positive_position(seen, classes, pos_label))
 
 
 def code_outcome(column: Column, outcome: Outcome) -> Floats:
@@ -50,20 +50,42 @@ def code_outcome(column: Column, outcome: Outcome) -> Floats:
     return y
 
 
+def outcome_notes(column: Column, outcome: Outcome) -> list[str]:
+    notes = [*column.notes, *screening.lookalike_notes(outcome.name, outcome.classes)]
+    if marks := [label for label in outcome.classes if label in GAP_MARKS]:
+        notes.append(
+            f"warning: {marks[0]!r} is taken as a class of {outcome.name!r}; if it means missing, "
+            "list it in na_values"
+        )
+    return notes
+
+
 def _looks_like_a_class(column: Column) -> bool:
-    values = column.values
-    if column.has_levels or values.dtype == np.bool_:
+    if column.has_levels or column.exact.dtype == np.bool_:
         return True
+    values = column.values
+    if len(np.unique(values[:_TRIAL_ROWS])) > 2:
+        return False
     low, high = values.min(), values.max()
-    return bool(low < high < np.inf and np.all((values == low) | (values == high)))
+    return bool(-np.inf < low < high < np.inf and np.all((values == low) | (values == high)))
 
 
-def _positive_position(classes: list[Any], pos_label: Any) -> int:
+def _positive_position(column: Column, classes: list[Any], pos_label: Any) -> int:
     if pos_label is None:
-        return len(classes) - 1
+        return (
+            classes.index(_label_of_code_1(column) or classes[-1]) if len(classes) == 2 else len(classes) - 1
+        )
     if len(classes) != 2:
         raise SettingError(f"pos_label is for an outcome with two classes, and this one has {len(classes)}.")
-    for position, label in enumerate(classes):
-        if pos_label == label or str(pos_label) in (str(label), str(label).removesuffix(".0")):
-            return position
-    raise SettingError(f"pos_label must be one of the classes, {listed(classes)}; not {pos_label!r}.")
+    given = Column("pos_label", "category", np.zeros(1, np.int64), [pos_label])
+    if np.isnan(position := level_positions(given, classes)[0]):
+        raise SettingError(f"pos_label must be one of the classes, {listed(classes)}; not {pos_label!r}.")
+    return int(position)
+
+
+def _label_of_code_1(column: Column) -> Any:
+    """Of value labels for 0 and 1, such as "untreated" and "treated", the event is 1 in any alphabet."""
+    codes = column.stored
+    if not column.has_levels or codes is None or (codes.min(), codes.max()) != (0, 1):
+        return None
+    return column.levels[column.values[np.argmax(codes)]]

@@ -1,29 +1,28 @@
 """The predictors as one matrix of floats, in the terms of a `Schema`."""
 
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Bools, Floats, Ints
-from weald.data.columns import Column
-from weald.data.schema import Schema, Variable
-from weald.data.table import Table
-from weald.errors import DataError, WealdWarning, counted, listed
+from weald.data.schema import Schema
 from weald.runtime.threads import blocks
 
-_MEDIAN_SAMPLE = 20_000
+if TYPE_CHECKING:
+    from weald.data.table import Table
+
 _CELLS_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
 class Predictors:
-    """Some `rows` (None: all) of a float32 or float64 matrix of any layout. Taking rows copies nothing.
+    """Some `rows` (None: all) of a float32 or float64 matrix. Taking rows copies nothing.
 
-    Read it through `column` and `block`, since the matrix may be the user's own, and is never written to.
+    Read it through `column`, `block` and `view`: the matrix may be the user's own, read-only, of any layout,
+    or a `SparseMatrix`.
     """
 
     schema: Schema
@@ -60,94 +59,36 @@ class Predictors:
         """Runs of rows that are small enough to copy."""
         return blocks(len(self), max(64, _CELLS_PER_BLOCK // max(1, self.n_columns)))
 
+    def find_gaps(self) -> tuple[Ints, Bools]:
+        """How many gaps each column has, and which rows have any."""
+        counts, in_row = np.zeros(self.n_columns, np.int64), np.zeros(len(self), np.bool_)
+        if may_have_gaps(self.matrix):
+            for rows in self.blocks():
+                missing = np.isnan(self.view(rows))
+                counts += np.count_nonzero(missing, axis=0)
+                in_row[rows] = missing.any(axis=1)
+        return counts, in_row
+
     def count_rows_with_gaps(self) -> int:
-        if not any(variable.has_gaps for variable in self.schema.variables):
+        columns = [j for j, variable in enumerate(self.schema.variables) if variable.has_gaps]
+        if not columns:
             return 0
-        whole = Predictors(self.schema, self.matrix)
-        gaps = np.concatenate([np.isnan(whole.view(rows)).any(axis=1) for rows in whole.blocks()])
-        return int(np.count_nonzero(gaps if self.rows is None else gaps[self.rows]))
+        if not (isinstance(self.matrix, np.ndarray) and self.matrix.flags.f_contiguous):
+            return int(np.count_nonzero(self.find_gaps()[1]))
+        in_row = np.zeros(len(self.matrix), np.bool_)
+        for j in columns:
+            in_row |= np.isnan(self.matrix[:, j])
+        return int(np.count_nonzero(in_row if self.rows is None else in_row[self.rows]))
 
 
-def learn_predictors(
-    table: Table, names: Sequence[str], categorical: Collection[str], training: Ints
-) -> Predictors:
-    """Every row of the named columns, with a schema learned from the `training` rows alone."""
-    rows = None if len(training) == table.n_rows else training
-    if table.matrix is not None and list(names) == table.names and not categorical:
-        matrix, kinds = table.matrix, [Variable(name, "number") for name in names]
-    else:
-        matrix, kinds = np.empty((table.n_rows, len(names)), order="F"), []
-        for j, name in enumerate(names):
-            column = table.column(name).as_category() if name in categorical else table.column(name)
-            kinds.append(Variable(name, column.kind, _levels_seen(column, rows) if column.has_levels else []))
-            matrix[:, j] = _encode(column, kinds[-1])
-    variables = _with_gaps_and_centres(Predictors(Schema(kinds), matrix, rows))
-    return Predictors(Schema(variables, table.has_names), matrix)
+def may_have_gaps(matrix: Any) -> bool:
+    """One pass and no copy: a minimum is NaN if any value is."""
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.stored_values()
+    return bool(np.isnan(values.min(initial=0)))
 
 
-def read_predictors(table: Table, schema: Schema) -> Predictors:
+def read_predictors(table: "Table", schema: Schema) -> Predictors:
     """New data in the terms of a fitted model: by name, or by position where there are no names."""
-    names = _matching_names(table, schema)
-    if table.matrix is not None and not any(variable.levels for variable in schema.variables):
-        return Predictors(schema, table.matrix)
-    matrix, unseen = np.empty((table.n_rows, len(schema)), order="F"), []
-    for j, (name, variable) in enumerate(zip(names, schema.variables, strict=True)):
-        column = table.column(name)
-        matrix[:, j] = _encode(column, variable)
-        if variable.levels and (count := np.count_nonzero(np.isnan(matrix[:, j]) & ~column.is_missing())):
-            unseen.append(f"{variable.name!r} in {counted(int(count), 'row')}")
-    if unseen:
-        message = f"Levels that training never saw are treated as missing: {', '.join(unseen)}."
-        warnings.warn(message, WealdWarning, stacklevel=4)
-    return Predictors(schema, matrix)
+    from weald.data.matching import matched_matrix  # Kernels import this module, and need no readers.
 
-
-def level_positions(column: Column, levels: Sequence[Any]) -> Floats:
-    """Each row's position in `levels`, matched by value; NaN for a gap or another value."""
-    category = column.as_category()
-    position = {level: index for index, level in enumerate(levels)}
-    return np.array([*(position.get(level, np.nan) for level in category.levels), np.nan])[category.values]
-
-
-def _matching_names(table: Table, schema: Schema) -> list[str]:
-    absent = sorted(set(schema.names) - set(table.names), key=schema.names.index)
-    if table.has_names and not absent:
-        return schema.names
-    if table.has_names and schema.has_names:
-        raise DataError(
-            f"The data lack {counted(len(absent), 'column')} that the model needs: {listed(absent)}."
-        )
-    if len(table.names) != len(schema):
-        raise DataError(
-            f"X has {len(table.names)} features, but the model is expecting {len(schema)} features as input."
-        )
-    return table.names
-
-
-def _encode(column: Column, variable: Variable) -> NDArray[Any]:
-    if variable.kind in ("category", "ordered"):
-        return level_positions(column, variable.levels)
-    return column.as_floats("a predictor") if column.has_levels else column.values
-
-
-def _levels_seen(column: Column, rows: Ints | None) -> list[Any]:
-    values = column.values if rows is None else column.values[rows]
-    seen = np.flatnonzero(np.bincount(values + 1, minlength=1)[1:])
-    levels = [column.levels[position] for position in seen]
-    return levels if column.kind == "ordered" else sorted(levels)
-
-
-def _with_gaps_and_centres(training: Predictors) -> list[Variable]:
-    gaps: Bools = np.zeros(training.n_columns, np.bool_)
-    for rows in training.blocks():
-        missing = np.isnan(training.view(rows))
-        if missing.any():
-            gaps |= missing.any(axis=0)
-    sample = training.view(slice(None, None, -(-len(training) // _MEDIAN_SAMPLE)))
-    middle = (len(sample) - 1) // 2
-    medians = np.partition(np.ascontiguousarray(sample.T), middle, axis=1)[:, middle]
-    centres = np.where(gaps | training.schema.is_category, np.nan, medians)
-    return [
-        Variable(variable.name, variable.kind, variable.levels, bool(has_gaps), float(centre))
-        for variable, has_gaps, centre in zip(training.schema.variables, gaps, centres, strict=True)
-    ]
+    return Predictors(schema, matched_matrix(table, schema))

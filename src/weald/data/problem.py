@@ -1,6 +1,7 @@
 """From a table and the roles of its columns to training and test rows."""
 
 import numbers
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,11 +13,13 @@ from weald.data import roles
 from weald.data.columns import Column
 from weald.data.dataset import Dataset, relative
 from weald.data.folds import hold_out
-from weald.data.outcome import code_outcome, learn_outcome
-from weald.data.predictors import Predictors, learn_predictors, read_predictors
+from weald.data.levels import want_for
+from weald.data.outcome import WANT_FOR_TASK, code_outcome, learn_outcome, outcome_notes
+from weald.data.predictors import Predictors, read_predictors
 from weald.data.schema import Layout, Outcome
 from weald.data.table import Data, Table, to_table
-from weald.errors import DataError, SettingError, counted
+from weald.data.variables import Choice, learn_predictors
+from weald.errors import DataError, SettingError, WealdWarning, counted, listed
 from weald.settings.base import Names, as_names
 from weald.settings.common import Roles
 
@@ -52,18 +55,15 @@ def prepare(data: Data, y: Any, x: Names | None, options: Roles, task: str | Non
 
     `task` is what the learner's other settings imply, in place of `options.task`.
     """
-    table = to_table(data, options)
+    table, task = to_table(data, options), task or options.task
     given = {role: value for role in _COLUMN_ROLES if (value := getattr(options, role, None)) is not None}
-    target = table.role(y, "y")
+    target = table.role(y, "y", WANT_FOR_TASK[task])
     usable = _UsableRows(table, target, given)
-    training, testing, test_origin = _divide(usable, options, task or options.task)
+    training, testing, test_origin = _divide(usable, options, task)
 
-    outcome = learn_outcome(target, training, task or options.task, options.pos_label)
-    names = _predictor_names(
-        table, x, options, [y if isinstance(y, str) else getattr(y, "name", None), *given.values()]
-    )
-    categorical = {table.find(name) for name in as_names(getattr(options, "categorical", None))}
-    predictors = learn_predictors(table, names, categorical, training)
+    outcome = learn_outcome(target, training, task, options.pos_label)
+    choice = _choose_predictors(table, y, x, options, given)
+    predictors, notes = learn_predictors(table, choice, training, getattr(options, "n_jobs", None))
     saved = {
         role: table.find(given[role]) if isinstance(given[role], str) else None
         for role in _SAVED_ROLES
@@ -76,7 +76,7 @@ def prepare(data: Data, y: Any, x: Names | None, options: Roles, task: str | Non
     if test_origin == "a second table":
         test = read_dataset(to_table(options.test, options), layout)
     rows = RowCounts(len(train), len(test or ()), test_origin, train.predictors.count_rows_with_gaps())
-    return Problem(table, layout, train, test, rows, usable.notes)
+    return Problem(table, layout, train, test, rows, [*usable.notes, *outcome_notes(target, outcome), *notes])
 
 
 def read_dataset(table: Table, layout: Layout, y: Any = None, **given: Any) -> Dataset:
@@ -84,13 +84,28 @@ def read_dataset(table: Table, layout: Layout, y: Any = None, **given: Any) -> D
 
     `y` and the roles default to the columns that training used. Weights are used if the table has them.
     """
-    named = {role: name for role, name in layout.roles.items() if role != "weights" or name in table.names}
+    named = {
+        role: name
+        for role, name in layout.roles.items()
+        if role != "weights" or (name and table.lookup(name))
+    }
     given = named | {role: value for role, value in given.items() if value is not None}
     for role, value in given.items():
         if value is None:
             raise DataError(f"The model was fitted with values for {role}. Give {role}= for these rows too.")
-    usable = _UsableRows(table, table.role(layout.outcome.name if y is None else y, "y"), given)
-    return usable.dataset(read_predictors(table, layout.schema), layout.outcome, np.flatnonzero(usable.mask))
+    outcome = layout.outcome
+    target = table.role(
+        outcome.name if y is None else y, "y", want_for(outcome.classes) if outcome.classes else "number"
+    )
+    usable = _UsableRows(table, target, given)
+    dataset = usable.dataset(read_predictors(table, layout.schema), outcome, np.flatnonzero(usable.mask))
+    if len(dataset) == 0:
+        raise DataError(
+            f"No row of {target.name!r} has a class that the model knows: {listed(outcome.classes)}."
+        )
+    if len(dataset) < np.count_nonzero(usable.mask):
+        warnings.warn(f"{usable.notes[-1]}.", WealdWarning, stacklevel=4)
+    return dataset
 
 
 class _UsableRows:
@@ -99,6 +114,8 @@ class _UsableRows:
     def __init__(self, table: Table, target: Column, given: Mapping[str, Any]) -> None:
         self.table, self.target, self.notes = table, target, list[str]()
         self.mask: Bools = np.ones(table.n_rows, np.bool_)
+        if table.source.empty_rows is not None:
+            self.mask = ~(table.source.empty_rows & target.is_missing())
         self.values: dict[str, Any] = {}
         self._leave_out(target.is_missing(), f"without {target.name}")
         if "weights" in given:
@@ -118,22 +135,28 @@ class _UsableRows:
 
     def dataset(self, predictors: Predictors, outcome: Outcome, rows: Ints) -> Dataset:
         y = code_outcome(self.target, outcome)
-        if unknown := np.count_nonzero(np.isnan(y[rows])):
-            self.notes.append(
-                f"left out {counted(int(unknown), 'test row')} of a class that no training row has"
-            )
-            rows = rows[~np.isnan(y[rows])]
-        whole = Dataset(predictors, outcome, y, rows, **self.values)
-        if len(rows) == self.table.n_rows:
-            return replace(whole, weight=None if whole.weight is None else relative(whole.weight))
-        return replace(whole, source_rows=np.arange(self.table.n_rows)).take(rows)
+        if n_unknown := int(np.count_nonzero(is_unknown := np.isnan(y)[rows])):
+            self.notes.append(_left_out(n_unknown, "of a class that no training row has"))
+            rows = rows[~is_unknown]
+        if len(rows) < self.table.n_rows:
+            return Dataset(predictors, outcome, y, np.arange(len(y)), **self.values).take(rows)
+        # Kernels take arrays that are contiguous and writable, and the user's own may be neither.
+        values = {role: np.array(values) for role, values in self.values.items()}
+        whole = Dataset(predictors, outcome, y if outcome.classes else np.array(y), rows, **values)
+        return replace(whole, weight=None if whole.weight is None else relative(whole.weight))
 
     def _leave_out(self, rows: Bools, reason: str) -> None:
         if count := int(np.count_nonzero(rows & self.mask)):
-            self.notes.append(f"{counted(count, 'row')} {reason} {'was' if count == 1 else 'were'} left out")
+            self.notes.append(_left_out(count, reason))
             self.mask = self.mask & ~rows
         if not self.mask.any():
-            raise DataError(f"The data have no rows to use. {'; '.join(self.notes)}".strip())
+            raise DataError(
+                f"The data have no rows to use{': ' if self.notes else ''}{'; '.join(self.notes)}."
+            )
+
+
+def _left_out(count: int, reason: str) -> str:
+    return f"{counted(count, 'row')} {reason} {'was' if count == 1 else 'were'} left out"
 
 
 def _divide(usable: _UsableRows, options: Roles, task: str) -> tuple[Ints, Ints, str]:
@@ -164,16 +187,18 @@ def _divide(usable: _UsableRows, options: Roles, task: str) -> tuple[Ints, Ints,
 
 def _is_a_table(value: Any, table: Table) -> bool:
     if isinstance(value, str):
-        return value not in table.names and any(sign in value for sign in "./:")
+        return table.lookup(value) is None and any(sign in value for sign in "./:")
     return hasattr(value, "__fspath__") or hasattr(value, "columns") or isinstance(value, Mapping)
 
 
-def _predictor_names(table: Table, x: Names | None, options: Roles, role_values: list[Any]) -> list[str]:
-    outcome = role_values[0]
-    with_a_role = {value for value in role_values if isinstance(value, str)}
-    excluded = {table.find(name) for name in as_names(options.exclude)}
+def _choose_predictors(
+    table: Table, y: Any, x: Names | None, options: Roles, given: Mapping[str, Any]
+) -> Choice:
+    outcome = _column_behind(y, table)
+    excluded = set(map(table.find, as_names(options.exclude)))
     if x is None:
-        names = [name for name in table.names if name not in with_a_role | excluded]
+        excluded |= {table.lookup(value) or value for value in given.values() if isinstance(value, str)}
+        names = [name for name in table.names if name != outcome and name not in excluded]
     else:
         names = [name for name in dict.fromkeys(map(table.find, as_names(x))) if name not in excluded]
         if outcome in names:
@@ -182,4 +207,13 @@ def _predictor_names(table: Table, x: Names | None, options: Roles, role_values:
             )
     if not names:
         raise DataError("No columns are left to predict from. Check x and exclude.")
-    return names
+    categorical = set(map(table.find, as_names(getattr(options, "categorical", None))))
+    return Choice(names, categorical, are_listed=x is not None)
+
+
+def _column_behind(y: Any, table: Table) -> str | None:
+    """The table's column that the outcome is, whether it was named or was taken out as `data["y"]`."""
+    if isinstance(y, str):
+        return table.find(y)
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    return str(names[0]) if table.has_names and str(names[0]) in table.positions else None

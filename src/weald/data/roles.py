@@ -11,10 +11,14 @@ from weald.errors import DataError, counted
 
 
 def read_weights(table: Table, weights: Any, used: Bools) -> Floats:
-    column = table.role(weights, "weights")
+    column = table.role(weights, "weights", "number")
     values = column.as_floats("the weights")
     _refuse(
-        column, "weights", used & ~(np.isfinite(values) & (values >= 0)), "must be finite and not negative"
+        table,
+        column,
+        "weights",
+        used & ~(np.isfinite(values) & (values >= 0)),
+        "must be finite and not negative",
     )
     if not np.any(values[used] > 0):
         raise DataError(f"Every weight in {column.name!r} is zero. At least one must be above zero.")
@@ -25,13 +29,14 @@ def read_offset(table: Table, offset: Any, exposure: Any, used: Bools) -> Floats
     """The offset plus the log of the exposure, which is -inf where the exposure is zero."""
     total = None
     if offset is not None:
-        column = table.role(offset, "offset")
+        column = table.role(offset, "offset", "number")
         total = column.as_floats("the offset")
-        _refuse(column, "offset", used & ~np.isfinite(total), "must be a finite number")
+        _refuse(table, column, "offset", used & ~np.isfinite(total), "must be a finite number")
     if exposure is not None:
-        column = table.role(exposure, "exposure")
+        column = table.role(exposure, "exposure", "number")
         values = column.as_floats("the exposure")
         _refuse(
+            table,
             column,
             "exposure",
             used & ~(np.isfinite(values) & (values >= 0)),
@@ -43,22 +48,23 @@ def read_offset(table: Table, offset: Any, exposure: Any, used: Bools) -> Floats
 
 
 def read_indicator(table: Table, indicator: Any, role: str, used: Bools) -> Bools:
-    column = table.role(indicator, role)
+    column = table.role(indicator, role, "number")
     values = column.as_floats(f"{role}: 0 or 1")
-    _refuse(column, role, used & (values != 0) & (values != 1), "must be 0 or 1")
+    _refuse(table, column, role, used & (values != 0) & (values != 1), "must be 0 or 1")
     return np.asarray(values == 1)
 
 
 def read_groups(table: Table, groups: Any, role: str, used: Bools) -> Ints:
     """Codes in the sorted order of the groups' labels, so that they ignore how the column is stored."""
-    column = table.role(groups, role).as_category()
-    _refuse(column, role, used & column.is_missing(), "must not be missing")
-    return np.argsort(np.argsort(np.array(column.levels)))[column.values]
+    column = table.role(groups, role, "category").as_category()
+    _refuse(table, column, role, used & column.is_missing(), "must not be missing")
+    in_order = sorted(range(len(column.levels)), key=column.levels.__getitem__)
+    return np.argsort(in_order)[column.values]
 
 
-def _refuse(column: Column, role: str, bad: Bools, rule: str) -> None:
+def _refuse(table: Table, column: Column, role: str, bad: Bools, rule: str) -> None:
     if bad.any():
         raise DataError(
             f"The {role} {column.name!r} {rule}. Correct or remove {counted(int(bad.sum()), 'row')}, "
-            f"starting with row {np.argmax(bad) + 1:,}."
+            f"starting with {table.source.place(int(np.argmax(bad)))}."
         )

@@ -28,6 +28,14 @@ class Variable:
     has_gaps: bool = False
     centre: float = float("nan")
 
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("category", "ordered")
+
+    @cached_property
+    def position_of_level(self) -> dict[Label, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -46,6 +54,10 @@ class Schema:
     @cached_property
     def is_category(self) -> Bools:
         return np.array([variable.kind == "category" for variable in self.variables], dtype=np.bool_)
+
+    @cached_property
+    def is_all_numbers(self) -> bool:
+        return all(variable.kind == "number" for variable in self.variables)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
-from weald.data.columns import Column, to_column
-from weald.data.readers import read_file
+from weald.data.columns import Column, Want
+from weald.data.convert import to_column
+from weald.data.limits import check_shape
+from weald.data.readers.files import read_file
+from weald.data.source import Source
+from weald.data.sparse import SparseMatrix
+from weald.data.text import tidy
 from weald.errors import DataError, listed, suggestion
 from weald.settings.reading import Reading
 
@@ -18,13 +25,17 @@ Data = Any
 
 Library = Literal["polars", "pandas", "pyarrow"]
 
+_IN_MEMORY = Source()
+_SCALARS = (float, int, str, bool, type(None), np.float64)
+
 
 @dataclass(frozen=True)
 class Table:
     """Named columns, converted when asked for.
 
-    An array's columns are called x0, x1, ... and are matched by position. `matrix` is the array itself, when
-    it holds floats that can be used without a copy.
+    An array's columns are called x0, x1, ... and are matched by position. Two short cuts spare the work of
+    going column by column: `as_matrix` gives the whole table if it is numbers of one type, and otherwise
+    None; `only_row` gives the cells of a table of one row. `index` is that of a pandas frame.
     """
 
     names: list[str]
@@ -32,41 +43,74 @@ class Table:
     fetch: Callable[[int], Any]
     library: Library = "polars"
     has_names: bool = True
-    matrix: Any = None
+    as_matrix: Callable[[], Any] = lambda: None
+    source: Source = _IN_MEMORY
+    only_row: Callable[[], Sequence[Any]] | None = None
+    index: Any = None
 
     def raw(self, name: str) -> Any:
         """A column as the user's library holds it."""
-        return self.fetch(self.names.index(self.find(name)))
+        return self.fetch(self.positions[self.find(name)])
 
-    def column(self, name: str) -> Column:
-        return to_column(self.find(name), self.raw(name))
+    def column(self, name: str, want: Want = "auto") -> Column:
+        return to_column(self.find(name), self.raw(name), self.source, want)
 
     def find(self, name: str) -> str:
         """The table's own spelling of a column's name."""
-        if name not in self.names:
+        if (found := self.lookup(name)) is None:
             hint = suggestion(name, self.names) or f" The columns are {listed(self.names, 12)}."
-            raise DataError(f"There is no column {name!r}.{hint}")
-        return name
+            raise DataError(f"There is no column {name!r}.{hint}{self.source.hint}")
+        return found
 
-    def role(self, value: Any, role: str) -> Column:
+    def lookup(self, name: str) -> str | None:
+        """Like `find`, but None if it is absent. Letter case and padding matter only to tell names apart."""
+        if name in self.positions:
+            return name
+        return self._names_by_key.get(_key(name if self.has_names or not name.isdigit() else f"x{name}"))
+
+    def role(self, value: Any, role: str, want: Want = "auto") -> Column:
         """The column that a role names, or the values that were given in place of a name."""
         if isinstance(value, str):
-            return self.column(value)
-        if np.ndim(value) == 2 and np.shape(value)[1] == 1:
-            value = np.asarray(value)[:, 0]
-        if np.shape(value) != (self.n_rows,):
+            return self.column(value, want)
+        shape = value.shape if hasattr(value, "shape") else np.shape(np.asarray(value, object))
+        if shape not in ((self.n_rows,), (self.n_rows, 1)):
             raise DataError(
                 f"{role} must be a column's name or one value for each of the {self.n_rows:,} rows, "
-                f"but has shape {np.shape(value)}."
+                f"but has shape {shape}."
             )
+        self.check_alignment(value, role)
+        if len(shape) == 2:
+            value = to_table(value).fetch(0)
         name = getattr(value, "name", None)
-        return to_column(name if name and isinstance(name, str) else role, value)
+        name = name if name and isinstance(name, str) else role
+        return to_column(name, value, Source(self.source.reading), want)
+
+    def check_alignment(self, values: Any, role: str) -> None:
+        """Rows are paired by position, which is wrong if a pandas index shows them in another order."""
+        if self.index is None or not hasattr(values, "iloc") or values.index.equals(self.index):
+            return
+        if values.index.isin(self.index).all() and self.index.isin(values.index).all():
+            raise DataError(
+                f"The index of {role} has the rows of the data in another order. Use {role}.loc[data.index] "
+                f"to pair them by index, or {role}.to_numpy() to pair them by position."
+            )
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _names_by_key(self) -> dict[str, str]:
+        uses = Counter(map(_key, self.names))
+        return {_key(name): name for name in self.names if uses[_key(name)] == 1}
 
 
 def to_table(data: Data, reading: Reading | None = None) -> Table:
-    table = _wrap(data, reading or Reading())
-    repeated = [name for name, count in Counter(table.names).items() if count > 1]
-    if repeated:
+    if isinstance(data, Table):
+        return data
+    table = _wrap(data, _IN_MEMORY if reading is None else Source(reading))
+    if table.has_names and len(set(table.names)) < len(table.names):
+        repeated = [name for name, count in Counter(table.names).items() if count > 1]
         raise DataError(f"More than one column is called {listed(repeated)}. Give each its own name.")
     return table
 
@@ -83,38 +127,101 @@ def make_frame(columns: Mapping[str, Any], library: Library) -> Any:
     return frame.to_arrow() if library == "pyarrow" else frame
 
 
-def _wrap(data: Data, reading: Reading) -> Table:
-    if isinstance(data, Table):
-        return data
+def _key(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def _wrap(data: Data, source: Source) -> Table:
+    """Libraries are told apart by their methods, so that none has to be imported."""
+    kind = type(data)
+    if isinstance(data, np.ndarray):
+        return _from_array(data, source)
+    if isinstance(data, Mapping):
+        return _from_dict(data, source)
     if isinstance(data, str | os.PathLike):
-        read = read_file(os.fspath(data), reading)
-        return Table(read.column_names, read.num_rows, read.column)
-    if hasattr(data, "column_names"):
-        return Table(data.column_names, data.num_rows, data.column, "pyarrow")
-    if hasattr(data, "to_series") and hasattr(data, "columns"):
-        return Table(data.columns, data.height, data.to_series)
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return Table([str(name) for name in data.columns], len(data), lambda j: data.iloc[:, j], "pandas")
-    return _from_dict(data) if isinstance(data, Mapping) else _from_array(data)
+        read, source = read_file(os.fspath(data), source.reading)
+        return Table(read.column_names, read.num_rows, read.column, source=source)
+    if hasattr(kind, "iloc"):
+        return _from_pandas(data, source)
+    if hasattr(kind, "to_series") and hasattr(kind, "columns"):
+        only_row = (lambda: data.row(0)) if data.height == 1 else None
+        return Table(data.columns, data.height, data.to_series, source=source, only_row=only_row)
+    if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):
+        return _wrap(data.collect(), source)
+    if hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns"):
+        read = pa.table(data)
+        return Table(read.column_names, read.num_rows, read.column, "pyarrow", source=source)
+    if hasattr(kind, "tocsr"):
+        return _from_matrix(SparseMatrix(data), source)
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return _from_dict({name: [row.get(name) for row in data] for name in names}, source)
+    return _from_array(_rows_as_array(data), source)
 
 
-def _from_dict(data: Mapping[Any, Any]) -> Table:
-    columns = [values if np.ndim(values) else [values] for values in data.values()]
-    lengths = {len(values) for values in columns}
+def _from_pandas(data: Any, source: Source) -> Table:
+    if data.ndim == 1:
+        if not all(isinstance(label, str) for label in data.index):
+            raise DataError(
+                "A Series is one column, or one row with named cells. Use to_frame() for a column."
+            )
+        return _from_dict(data.to_dict(), source)
+    names, fetch = list(map(str, data.columns.tolist())), lambda j: data.iloc[:, j]
+    only_row = (lambda: data.to_numpy(object)[0]) if len(data) == 1 else None
+
+    def as_matrix() -> Any:
+        dtypes = set(data.dtypes)
+        return data.to_numpy() if dtypes in ({np.dtype(np.float32)}, {np.dtype(np.float64)}) else None
+
+    return Table(names, len(data), fetch, "pandas", True, as_matrix, source, only_row, data.index)
+
+
+def _from_dict(data: Mapping[Any, Any], source: Source) -> Table:
+    """A dict of columns, or of the cells of one row."""
+    names, cells = list(map(str, data)), list(data.values())
+    if cells and all(type(cell) in _SCALARS for cell in cells):
+        return Table(names, 1, lambda j: [cells[j]], source=source, only_row=lambda: cells)
+    columns: list[Any] = [
+        cell if np.iterable(cell) and not isinstance(cell, str) else [cell] for cell in cells
+    ]
+    lengths = set(map(len, columns))
     if len(lengths) != 1:
-        raise DataError(f"The columns must have one length, but have {sorted(lengths)}.")
-    return Table([str(name) for name in data], lengths.pop(), columns.__getitem__)
+        raise DataError(f"There must be columns, all of one length; their lengths are {sorted(lengths)}.")
+    only_row = (lambda: [next(iter(column)) for column in columns]) if lengths == {1} else None
+    return Table(names, lengths.pop(), columns.__getitem__, source=source, only_row=only_row)
 
 
-def _from_array(data: Any) -> Table:
-    array = np.asarray(data)
-    if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
-        array = np.asarray(data, dtype=object)  # Rows that mix text and numbers keep their numbers.
+def _rows_as_array(rows: Any) -> Any:
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        raise DataError("The rows of the data must all have one length.") from error
+    return np.asarray(rows, object) if array.dtype.kind == "U" else array  # Numbers beside text stay numbers.
+
+
+def _from_array(array: Any, source: Source) -> Table:
+    if array.dtype.names:
+        return _from_dict({name: array[name] for name in array.dtype.names}, source)
     if array.ndim != 2:
         raise DataError(
-            f"The data must be a path, a table or a 2-D array, not a {type(data).__name__} of shape "
-            f"{array.shape}. Reshape your data: reshape(-1, 1) makes one column, reshape(1, -1) one row."
+            f"The data must be a path, a table or a 2-D array, but have shape {array.shape}. "
+            "Reshape your data: reshape(-1, 1) makes one column, reshape(1, -1) one row."
         )
-    names = [f"x{j}" for j in range(array.shape[1])]
-    matrix = array if array.dtype in (np.float32, np.float64) else None
-    return Table(names, len(array), lambda j: array[:, j], has_names=False, matrix=matrix)
+    if type(array) is not np.ndarray:
+        is_masked = isinstance(array, np.ma.MaskedArray)
+        array = array.astype(np.float64).filled(np.nan) if is_masked else np.asarray(array)
+    if array.dtype.kind == "U":  # NumPy turns numbers into text when they share an array with it.
+        source = replace(source, is_untyped=True)
+    return _from_matrix(array, source)
+
+
+def _from_matrix(matrix: Any, source: Source) -> Table:
+    n_rows, n_columns = matrix.shape
+    check_shape(n_rows, n_columns)
+    names, numbers = _positional_names(n_columns), matrix if matrix.dtype.kind in "biuf" else None
+    return Table(names, n_rows, lambda j: matrix[:, j], "polars", False, lambda: numbers, source)
+
+
+@lru_cache(maxsize=8)
+def _positional_names(n_columns: int) -> list[str]:
+    return [f"x{j}" for j in range(n_columns)]

@@ -1,20 +1,195 @@
 """Writing new columns to a file, beside the user's own."""
 
+import gzip
+import io
+import math
+import os
+import re
 import sys
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+from weald.data.columns import EXACT_INTEGERS, to_arrow
+from weald.data.source import Source
 from weald.data.table import Table
-from weald.runtime.atomic import replacing
+from weald.errors import DataError, SettingError, WealdWarning, listed
+from weald.runtime.atomic import PathLike, replacing
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_SHEET_INTEGERS = 10**15
+_STATA_NAME_LENGTH = 32
+_NOT_A_STATA_NAME = r"^(?=\d|(_all|_b|_coef|_cons|_[nN]|_pi|_pred|_rc|_skip|str\d+|strL|byte|double|float|if|in|int|long|using|with|)$)"
+_ROWS_PER_WRITE = 2**16
+_UNWRITTEN_SUFFIXES = (
+    ".sav",
+    ".zsav",
+    ".sas7bdat",
+    ".xpt",
+    ".xls",
+    ".xlsm",
+    ".xlsb",
+    ".ods",
+    ".json",
+    ".weald",
+)
 
 
-def write_table(path: str | None, new: Mapping[str, Any], source: Table, keep: Sequence[str]) -> None:
+def write_table(path: PathLike | None, new: Mapping[str, Any], source: Table, keep: Sequence[str]) -> None:
     """Write the `keep` columns of `source`, then `new`. Without a path, write CSV to standard output."""
-    import polars as pl
-
-    frame = pl.DataFrame({name: source.raw(name) for name in keep} | dict(new))
-    if path is None:
-        frame.write_csv(sys.stdout)
+    write = writer_for(path)
+    names = list(dict.fromkeys(map(source.find, keep)))
+    if taken := [name for name in names if name in new]:
+        raise SettingError(f"The output has its own {listed(taken)}. Rename that column, or do not keep it.")
+    frame = pl.DataFrame({name: _kept(source, name, write) for name in names} | dict(new))
+    if path is None or os.fspath(path) == "-":
+        sys.stdout.writelines(_csv_pieces(frame, ","))
         return
     with replacing(path) as temporary:
-        (frame.write_parquet if temporary.suffix == ".parquet" else frame.write_csv)(temporary)
+        write(frame, temporary, source.source)
+
+
+def writer_for(path: PathLike | None) -> Callable[[pl.DataFrame, Path, Source], None]:
+    """The writer that a file's suffix asks for. Text is the default, as for a device or a pipe."""
+    suffix = Path(path or "").suffix.lower()
+    if suffix in _UNWRITTEN_SUFFIXES:
+        raise SettingError(
+            f"Cannot write a {suffix} file. Choose .csv, .tsv, .csv.gz, .parquet, .xlsx or .dta."
+        )
+    if suffix in (".tsv", ".tab") or Path(path or "").name.lower().endswith(".tsv.gz"):
+        return _write_tsv
+    return {
+        ".parquet": _write_parquet,
+        ".pq": _write_parquet,
+        ".xlsx": _write_excel,
+        ".dta": _write_stata,
+    }.get(suffix, _write_csv)
+
+
+def typed_series(table: Table, name: str) -> pl.Series:
+    """A column with its value labels applied and, if it came as text, the type that a fit would give it."""
+    source, typed = table.source, table.raw(name)
+    if source.is_untyped or name in source.value_labels or source.reading.na_values is not None:
+        try:
+            typed = to_arrow(table.column(name))
+        except DataError:  # It stays text, and a fit that uses it will say what is wrong.
+            typed = to_arrow(table.column(name, "text"))
+    return pl.Series(name, typed)
+
+
+def _kept(table: Table, name: str, write: Any) -> pl.Series:
+    """Text goes to text as it was written, and codes to Stata with their labels."""
+    is_labelled = name in table.source.value_labels
+    if write is _write_stata and is_labelled and _stata_labels(table.source, name):
+        return pl.Series(name, table.raw(name))
+    if is_labelled or (table.source.is_untyped and write not in (_write_csv, _write_tsv)):
+        return typed_series(_with_no_na_values(table), name)
+    return pl.Series(name, table.raw(name))
+
+
+def _with_no_na_values(table: Table) -> Table:
+    return replace(table, source=replace(table.source, reading=table.source.reading.replace(na_values=None)))
+
+
+def _write_csv(frame: pl.DataFrame, path: Path, source: Source, separator: str = ",") -> None:
+    texts = frame.select(pl.selectors.string(include_categorical=True).cast(pl.String))
+    if formulas := [column.name for column in texts if column.str.starts_with("=").any()]:
+        warnings.warn(
+            f"Text in {listed(formulas)} starts with '=', which a spreadsheet would run as a formula. "
+            "To open it in one, write .xlsx instead.",
+            WealdWarning,
+            stacklevel=4,
+        )
+    with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        file.writelines(piece.encode() for piece in _csv_pieces(frame, separator))
+
+
+def _csv_pieces(frame: pl.DataFrame, separator: str) -> Iterator[str]:
+    """Python writes the pieces, so that a full disk or a closed pipe raises its usual error."""
+    for start in range(0, max(1, frame.height), _ROWS_PER_WRITE):
+        yield frame.slice(start, _ROWS_PER_WRITE).write_csv(include_header=start == 0, separator=separator)
+
+
+def _write_tsv(frame: pl.DataFrame, path: Path, source: Source) -> None:
+    _write_csv(frame, path, source, "\t")
+
+
+def _write_parquet(frame: pl.DataFrame, path: Path, source: Source) -> None:
+    from pyarrow import parquet
+
+    parquet.write_table(frame.to_arrow(), path, compression="zstd")
+
+
+def _write_excel(frame: pl.DataFrame, path: Path, source: Source) -> None:
+    import xlsxwriter
+
+    if frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+        raise DataError(
+            f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns. Write .csv or .parquet."
+        )
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True, "remove_timezone": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        for j, column in enumerate(_with_long_integers_as_text(frame, _SHEET_INTEGERS)):
+            pattern = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}.get(
+                column.dtype.base_type()
+            )
+            style = pattern and workbook.add_format({"num_format": pattern})
+            for row, value in enumerate([column.name, *column]):
+                if isinstance(value, float) and not math.isfinite(value):
+                    value = None if math.isnan(value) else str(value)
+                if not isinstance(value, str):
+                    sheet.write(row, j, value, style)
+                elif sheet.write_string(row, j, value):  # Never a formula or a link, whatever it starts with.
+                    raise DataError(f"{column.name!r} has text too long for a cell. Write .csv or .parquet.")
+    path.write_bytes(content.getbuffer())
+
+
+def _write_stata(frame: pl.DataFrame, path: Path, source: Source) -> None:
+    import pyreadstat
+
+    names = _stata_names(frame.columns)
+    frame = _with_long_integers_as_text(frame, EXACT_INTEGERS)
+    frame = frame.with_columns(pl.selectors.string(include_categorical=True).cast(pl.String))
+    try:
+        pyreadstat.write_dta(
+            frame.rename(names),
+            path,
+            column_labels=[
+                source.descriptions.get(old, None if old == new else old[:80]) for old, new in names.items()
+            ],
+            variable_value_labels={
+                names[old]: labels for old in names if (labels := _stata_labels(source, old))
+            },
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise DataError(f"The Stata file could not be written: {error}") from error
+
+
+def _stata_labels(source: Source, name: str) -> dict[int | float, str]:
+    """Stata labels whole numbers only."""
+    labels = source.value_labels.get(name, {})
+    return {int(code): label for code, label in labels.items() if not isinstance(code, str) and code % 1 == 0}
+
+
+def _stata_names(names: Sequence[str]) -> dict[str, str]:
+    """A distinct name of letters, digits and underscores for each column."""
+    renamed: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(_NOT_A_STATA_NAME, "v_", re.sub(r"\W", "_", name, flags=re.ASCII))
+        candidates = (
+            f"{stem[: _STATA_NAME_LENGTH - len(end)]}{end}"
+            for end in ["", *(f"_{n}" for n in range(2, len(names) + 2))]
+        )
+        renamed[name] = next(candidate for candidate in candidates if candidate not in renamed.values())
+    return renamed
+
+
+def _with_long_integers_as_text(frame: pl.DataFrame, limit: int) -> pl.DataFrame:
+    """A format that stores floats would change the last digits of a long identifier."""
+    are_long = [c.name for c in frame if c.dtype.is_integer() and (c.cast(pl.Float64).abs() >= limit).any()]
+    return frame.with_columns(pl.col(name).cast(pl.String) for name in are_long)

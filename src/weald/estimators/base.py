@@ -4,11 +4,11 @@ An estimator is a dataclass that inherits a learner's settings, so its `__init__
 """
 
 import inspect
+import warnings
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,9 +16,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 import weald
 from weald.arrays import Floats
-from weald.data.columns import to_column
 from weald.data.table import Data, Table, to_table
-from weald.errors import DataError
+from weald.errors import DataError, WealdWarning
 from weald.settings.base import describe
 
 E = TypeVar("E", bound=type)
@@ -53,10 +52,15 @@ class Adapter(BaseEstimator):
 
     def _fit(self, X: Data, y: Any, **roles: Any) -> Self:
         table = _checked_table(X)
-        settings = self.get_params(deep=False)
+        table.check_alignment(y, "y")
+        outcome, settings = self._checked_outcome(table, y), self.get_params(deep=False)
+        # Every column is listed, so that none is left out and the importances line up with X.
         self.model_ = getattr(weald, self._learner)(
-            table, self._checked_outcome(y), task=self._task, **settings, **roles
+            table, outcome, table.names, task=self._task, **settings, **roles
         )
+        for note in self.model_._own_problem().notes:  # Nobody prints an estimator's summary.
+            if note.startswith("warning: "):
+                warnings.warn(note.removeprefix("warning: "), WealdWarning, stacklevel=3)
         self.n_features_in_ = len(table.names)
         if table.has_names:
             self.feature_names_in_ = np.array(table.names, dtype=object)
@@ -64,11 +68,11 @@ class Adapter(BaseEstimator):
             del self.feature_names_in_
         return self
 
-    def _checked_outcome(self, y: Any) -> Any:
+    def _checked_outcome(self, table: Table, y: Any) -> Any:
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         values = column_or_1d(y, warn=True)
-        if to_column("y", values).is_missing().any():
+        if table.role(values, "y", "text").is_missing().any():
             raise DataError(
                 f"y contains NaN. Remove those rows, or use weald.{self._learner}, which leaves them out."
             )
@@ -87,7 +91,7 @@ class Adapter(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
 
@@ -108,13 +112,23 @@ class Classifier(ClassifierMixin, Adapter):
         table = self._new_rows(X)
         return self.model_.predict_proba(table)
 
-    def _checked_outcome(self, y: Any) -> Any:
-        values = super()._checked_outcome(y)
+    def _checked_outcome(self, table: Table, y: Any) -> Any:
+        values = super()._checked_outcome(table, y)
         check_classification_targets(values)
         return values
 
 
 def _checked_table(X: Data, fewest_rows: int = 1) -> Table:
-    if sparse.issparse(X) or not (hasattr(X, "columns") or isinstance(X, dict)):
-        X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=fewest_rows)
+    """An array that `to_table` would refuse gets scikit-learn's own message, which its users know."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c":
+        return to_table(X)
+    if not (hasattr(type(X), "columns") or isinstance(X, dict)):
+        rows = np.array(X, object) if isinstance(X, list) and np.asarray(X).dtype.kind == "U" else X
+        X = check_array(
+            rows,
+            accept_sparse=("csr", "csc"),
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_min_samples=fewest_rows,
+        )
     return to_table(X)

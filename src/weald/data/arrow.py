@@ -1,0 +1,80 @@
+"""Between Arrow and NumPy, through their buffers.
+
+Arrow's own conversions import pandas wherever it is installed, which adds 0.3 s to every command.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from weald.arrays import Bools
+
+Array = Any
+"""An Arrow array, in one piece or chunked."""
+
+
+def in_one_piece(array: Array) -> Array:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 0:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def is_text(array: Array) -> bool:
+    kind = array.type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def to_numpy(array: Array) -> tuple[NDArray[Any], Bools | None]:
+    """The numbers or flags of an array, arbitrary at its gaps, and where those are (None: nowhere)."""
+    array = in_one_piece(array)
+    kind, (validity, content) = array.type, array.buffers()
+    rows = slice(array.offset, array.offset + len(array))
+    gaps = ~_bits(validity, rows) if array.null_count else None
+    if pa.types.is_boolean(kind):
+        return _bits(content, rows), gaps
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return np.frombuffer(content or b"", f"{letter}{kind.byte_width}", rows.stop)[rows], gaps
+
+
+def from_numpy(values: NDArray[Any], gaps: Bools | None = None) -> Array:
+    content = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if gaps is None else _bitmap(~gaps)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, content])
+
+
+def from_texts(texts: Collection[str | None]) -> Array:
+    encoded = [(text or "").encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    validity = _bitmap(np.array([text is not None for text in texts], np.bool_))
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def matches(texts: Array, pattern: str) -> Bools:
+    """Which texts match a regular expression from end to end, in any letter case. A gap does not."""
+    found, gaps = to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
+    return found if gaps is None else found & ~gaps
+
+
+def is_among(texts: Array, wanted: Collection[str]) -> Bools:
+    return to_numpy(pc.is_in(texts, from_texts(wanted).cast(texts.type)))[0]
+
+
+def blanked(array: Array, rows: Bools) -> Array:
+    """The array with gaps in `rows`."""
+    return pc.if_else(from_numpy(rows), pa.nulls(1, array.type)[0], array) if rows.any() else array
+
+
+def _bits(buffer: Any, rows: slice) -> Bools:
+    packed = np.frombuffer(buffer or b"", np.uint8)
+    return np.unpackbits(packed, count=rows.stop, bitorder="little")[rows].view(np.bool_)
+
+
+def _bitmap(flags: Bools) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -1,0 +1,96 @@
+"""From a column as the user's library or file holds it to a `Column`."""
+
+import numbers
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from weald.data import arrow
+from weald.data.columns import Column, Want, from_arrow, from_levels, from_numbers, number_in
+from weald.data.source import Source
+from weald.data.text import read_text
+from weald.errors import DataError
+
+_MEANS_MISSING = re.compile(r"missing|refus|(n'?t|not) know|no answer|not appl|\b(dk|n/?a|iap|nap)\b", re.I)
+
+
+def to_column(name: str, values: Any, source: Source, want: Want = "auto") -> Column:
+    """A NumPy array, a list, or a pandas, polars or Arrow column."""
+    labels, na_values = source.value_labels.get(name), source.na_values
+    if not labels:
+        return _convert(name, values, source, want).without(na_values)
+    na_values += [str(code) for code, label in labels.items() if label in na_values]
+    return _labelled(_convert(name, values, source, "text").without(na_values), labels, want)
+
+
+def _convert(name: str, values: Any, source: Source, want: Want) -> Column:
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        gaps = np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
+        return from_numbers(name, np.asarray(values), gaps)
+    if getattr(dtype, "name", None) == "category":
+        held = getattr(values, "array", values)
+        return from_levels(
+            name, held.codes, held.categories.tolist(), "ordered" if held.ordered else "category"
+        )
+    try:
+        array = _as_arrow(values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        array, source = _mixture_as_text(name, values), replace(source, is_untyped=True)
+    return read_text(name, array, source, want) if arrow.is_text(array) else from_arrow(name, array)
+
+
+def _as_arrow(values: Any) -> arrow.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(type(values), "to_arrow"):
+        return values.to_arrow()
+    if hasattr(values, "to_timestamp") and hasattr(values.dtype, "freq"):  # A pandas period: its start.
+        values = values.array.to_timestamp()
+    return pa.array(values, from_pandas=True)
+
+
+def _mixture_as_text(name: str, values: Any) -> arrow.Array:
+    """Numbers among words, as a spreadsheet's column often comes, are read as a file's would be."""
+    texts: list[str | None] = []
+    for value in values:
+        if value is None or type(value).__name__ in ("NAType", "NaTType"):
+            texts.append(None)
+        elif isinstance(value, numbers.Real | np.bool_):
+            texts.append(str(value) if value == value else None)
+        elif isinstance(value, str) or hasattr(value, "isoformat"):
+            texts.append(str(value))
+        else:
+            raise DataError(
+                f"{name!r} holds a {type(value).__name__}. Make it numbers, text or dates, or exclude it."
+            )
+    return arrow.from_texts(texts)
+
+
+def _labelled(codes: Column, labels: Mapping[Any, str], want: Want) -> Column:
+    """Value labels are levels only if every value has one: "89 or older" leaves age a number."""
+    if codes.kind == "date" or (want == "number" and not codes.has_levels):
+        return codes
+    category = codes.as_category()
+    worded = {code: labels[code] for code in category.levels if number_in(labels.get(code) or "0") is None}
+    is_fully_labelled = bool(worded) and all(code in labels for code in category.levels)
+    if want == "text" or is_fully_labelled or codes.has_levels:
+        texts = [labels.get(code) or str(code) for code in category.levels]
+        uses = Counter(labels.values())
+        levels = [
+            text if uses[text] <= 1 else f"{text} ({code})"
+            for text, code in zip(texts, category.levels, strict=True)
+        ]
+        return replace(category, levels=list(levels), stored=None if codes.has_levels else codes.exact)
+    for code, label in worded.items():
+        if _MEANS_MISSING.search(label):
+            codes = codes.noted(
+                f"warning: in {codes.name!r}, {code} is labelled {label!r} but is used as a number; "
+                "if it means missing, list the label in na_values"
+            )
+    return codes

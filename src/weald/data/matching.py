@@ -1,0 +1,174 @@
+"""Reading columns in the terms of a `Schema`: by its names, its kinds and its levels."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.arrays import Floats
+from weald.data.columns import EXACT_INTEGERS, Column, Want
+from weald.data.levels import is_a_word, level_positions, want_for
+from weald.data.limits import check_shape
+from weald.data.predictors import Predictors, may_have_gaps
+from weald.data.schema import Schema, Variable
+from weald.data.table import Table
+from weald.errors import DataError, WealdWarning, counted, listed, suggestion
+from weald.runtime.threads import in_parallel, thread_count
+
+Result = TypeVar("Result")
+
+_PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])
+_ROWS_WORTH_THREADS = 100_000
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
+    """The matrix of new rows. Levels and gaps that training never saw get one warning, or an error."""
+    names = _matching_names(table, schema)
+    if (row := _familiar_row(table, names, schema)) is not None:
+        return row
+    check_shape(table.n_rows, len(schema))
+    if schema.is_all_numbers and names == table.names and (matrix := float_matrix(table)) is not None:
+        if may_have_gaps(matrix):
+            n_gaps = Predictors(schema, matrix).find_gaps()[0]
+            _report(table, list(map(_new_gaps, schema.variables, n_gaps)))
+        return matrix
+    matrix = np.empty((table.n_rows, len(schema)), order="F")
+
+    def fill(j: int) -> str:
+        variable = schema.variables[j]
+        want: Want = (
+            "number"
+            if variable.kind == "number"
+            else "date"
+            if variable.kind == "date"
+            else want_for(variable.levels)
+        )
+        column = table.column(names[j], want)
+        matrix[:, j] = encode(column, variable)
+        return _surprises(column, variable, matrix[:, j])
+
+    _report(table, for_each_column(fill, len(schema), table, n_jobs))
+    return matrix
+
+
+def for_each_column(
+    work: Callable[[int], Result], n_columns: int, table: Table, n_jobs: int | None
+) -> list[Result]:
+    n_threads = thread_count(n_jobs) if table.n_rows >= _ROWS_WORTH_THREADS else 1
+    return in_parallel(work, range(n_columns), n_threads)
+
+
+def float_matrix(table: Table) -> Any:
+    """The whole table in the narrowest floats that hold it exactly, or None. Floats are not copied."""
+    matrix = table.as_matrix() if table.source.reading.na_values is None else None
+    if matrix is None or matrix.dtype in (np.float32, np.float64):
+        return matrix
+    if matrix.dtype.kind == "f":
+        return matrix.astype(np.float64)
+    largest = max(-int(matrix.min(initial=0)), int(matrix.max(initial=0)))
+    if largest > EXACT_INTEGERS:
+        return None
+    return matrix.astype(np.float32 if largest <= _EXACT_IN_FLOAT32 else np.float64)
+
+
+def encode(column: Column, variable: Variable) -> NDArray[Any]:
+    """A column as learners see it."""
+    if variable.has_levels:
+        return level_positions(column, variable.levels, is_ordered=variable.kind == "ordered")
+    if (column.kind == "date") != (variable.kind == "date") and not column.is_missing().all():
+        held = "categories" if column.has_levels else f"{column.kind}s"
+        raise DataError(
+            f"{column.name!r} held {variable.kind}s in training, but holds {held} here. Convert it."
+        )
+    return column.as_floats("a predictor") if column.has_levels else column.values
+
+
+def _matching_names(table: Table, schema: Schema) -> list[str]:
+    if table.names == schema.names:
+        return table.names
+    if table.has_names:
+        absent = [name for name in schema.names if name not in table.positions]
+        if not absent:
+            return schema.names
+        spare = set(table.names) - set(schema.names)
+        absent = [name for name in absent if table.lookup(name) not in spare]
+        if not absent:
+            return list(map(table.find, schema.names))
+        if schema.has_names:
+            raise DataError(
+                f"The data lack {counted(len(absent), 'column')} that the model needs: {listed(absent)}."
+                f"{suggestion(absent[0], sorted(spare))}{table.source.hint}"
+            )
+    if len(table.names) != len(schema):
+        raise DataError(
+            f"The data have {counted(len(table.names), 'column')}, but the model expects {len(schema):,}."
+        )
+    return table.names
+
+
+def _familiar_row(table: Table, names: list[str], schema: Schema) -> Floats | None:
+    """One row, without the cost of columns; or None, if any cell needs converting or a warning."""
+    if table.only_row is None or table.source.reading.na_values is not None:
+        return None
+    cells, row = table.only_row(), []
+    if names is not table.names:
+        cells = [cells[table.positions[name]] for name in names]
+    for cell, variable in zip(cells, schema.variables, strict=True):
+        is_number = type(cell) in _PLAIN_NUMBERS
+        if cell is None or (is_number and cell != cell):
+            value = np.nan if variable.has_gaps else None
+        elif variable.kind == "number":
+            value = cell if is_number else None
+        else:
+            value = variable.position_of_level.get(cell) if is_number or type(cell) is str else None
+        if value is None:
+            return None
+        row.append(value)
+    return np.array([row], np.float64)
+
+
+def _surprises(column: Column, variable: Variable, coded: Floats) -> str:
+    """What a column holds that training never saw, in words."""
+    if not may_have_gaps(coded):
+        return ""
+    is_gap = column.is_missing()
+    gaps = _new_gaps(variable, int(is_gap.sum()))
+    unseen = np.flatnonzero(np.isnan(coded) & ~is_gap)
+    if len(unseen) == 0:
+        return gaps
+    levels = column.take(unseen).as_category().levels_in()
+    if (
+        variable.levels
+        and not any(map(is_a_word, levels))
+        and all(map(is_a_word, variable.levels))
+        and np.isnan(coded).all()
+    ):
+        raise DataError(
+            f"{column.name!r} holds numbers ({listed(levels, 3)}), but in training it held text "
+            f"({listed(variable.levels, 3)}). Give the same labels."
+        )
+    rows = counted(len(unseen), "row")
+    new = f"{variable.name!r} has unseen levels ({listed(levels, 3)}) in {rows}, treated as missing"
+    return f"{new}; {gaps}" if gaps else new
+
+
+def _new_gaps(variable: Variable, count: int) -> str:
+    if count == 0 or variable.has_gaps:
+        return ""
+    rule = "goes with the common levels" if variable.kind == "category" else "takes the training median"
+    rows = counted(int(count), "row")
+    return f"{variable.name!r} is missing in {rows} but had no gaps in training, so it {rule}"
+
+
+def _report(table: Table, surprises: list[str]) -> None:
+    found = [surprise for surprise in surprises if surprise]
+    if not found:
+        return
+    more = f"; and so on in {counted(len(found) - 5, 'more column')}" if len(found) > 5 else ""
+    message = f"{'; '.join(found[:5])}{more}."
+    if getattr(table.source.reading, "unseen", "warn") == "error":
+        raise DataError(f"{message} That is refused, as unseen='error'.")
+    warnings.warn(message, WealdWarning, stacklevel=6)

@@ -1,0 +1,78 @@
+"""Numbers that are written as text."""
+
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.arrays import Bools, Floats
+from weald.data import arrow
+from weald.data.columns import EXACT_INTEGERS, Column, from_arrow, from_numbers
+from weald.data.source import DecimalMark
+
+# What R, pandas, Stata, SAS, databases and spreadsheets write for a gap. Among words, they are words.
+GAP_MARKS = (
+    *("", ".", "?", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
+    *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
+)
+
+_OTHER_MARK: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+_SPACERS = " '’\u00a0\u202f"
+_CURRENCIES = "$€£¥"
+_TRIAL_ROWS = 64
+
+
+def numeral_pattern(mark: DecimalMark) -> str:
+    """A number with this decimal mark, and perhaps with grouped thousands or a currency sign."""
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACERS}]\d{{3}})+)"
+    size = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity"
+    return rf"[+\-−]?(?:[{_CURRENCIES}] ?)?(?:{size})(?:[ \x{{a0}}]?[{_CURRENCIES}])?"
+
+
+def numerals_among(texts: arrow.Array) -> dict[DecimalMark, Bools]:
+    """Which texts are numbers, under each decimal mark."""
+    return {mark: arrow.matches(texts, numeral_pattern(mark)) for mark in _OTHER_MARK}
+
+
+def evident_mark(numerals: dict[DecimalMark, Bools]) -> DecimalMark | None:
+    """The decimal mark under which more texts are numbers: 12,5 shows one, and 1,234 does not."""
+    points, commas = np.count_nonzero(numerals["."]), np.count_nonzero(numerals[","])
+    return None if points == commas else "." if points > commas else ","
+
+
+def in_plain_form(numerals: arrow.Array, mark: DecimalMark) -> arrow.Array:
+    """Numerals as programs write them, with a decimal point and no other sign."""
+    bare = pc.replace_substring_regex(numerals, f"[+{_OTHER_MARK[mark]}{_SPACERS}{_CURRENCIES}]", "")
+    return pc.replace_substring(pc.replace_substring(bare, mark, "."), "−", "-")
+
+
+def read_plain_numbers(name: str, texts: arrow.Array) -> Column | None:
+    """The numbers, if every text is one in plain form. Whole numbers stay exact, whatever their size."""
+    try:
+        texts[:_TRIAL_ROWS].cast(pa.float64())  # A cast that fails is slow, as it does not stop.
+        values, gaps = arrow.to_numpy(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    column = from_numbers(name, values, gaps)
+    if not _are_whole(column.values[:_TRIAL_ROWS]) or not _are_whole(column.values):
+        return column
+    gaps = column.is_missing()
+    whole = np.where(gaps, 0, values)
+    if np.abs(whole).max(initial=0) < EXACT_INTEGERS:
+        return from_numbers(name, whole.astype(np.int64), gaps)
+    for kind in (pa.int64(), pa.uint64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return from_arrow(name, arrow.blanked(texts, gaps).cast(kind))
+    return column
+
+
+def has_leading_zeros(texts: arrow.Array) -> bool:
+    """Whether any text is a code such as 01234, which a number would not keep."""
+    candidates = texts.filter(pc.starts_with(texts, "0")).unique()
+    return bool(arrow.matches(candidates, r"0\d+").any())
+
+
+def _are_whole(values: Floats) -> bool:
+    return not np.any(np.floor(values) < values)  # A gap counts as whole.

@@ -1,0 +1,1 @@
+"""Files, read into Arrow tables. Arrow's readers, unlike polars', also work in a forked process."""

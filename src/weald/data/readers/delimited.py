@@ -1,0 +1,143 @@
+"""CSV and its relatives. Every cell is read as text, and each column is typed when it is used."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from weald.data.readers import grid
+from weald.data.readers.grid import Line
+from weald.data.source import Source
+from weald.errors import DataError, SettingError, counted
+from weald.settings.reading import Reading
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 2**15
+_BLOCK_BYTES = 2**22
+
+
+def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
+    text = _Text(_as_utf8(content, reading.encoding), reading)
+    head = grid.first_filled(text.lines())
+    names = grid.column_names(head, reading)
+    has_header = reading.header_row is not None
+    if len(names) == 1 and reading.separator is None and any(sign in names[0] for sign in ";\t|"):
+        raise DataError(f"line {head[0].number} ({names[0]!r}) is not split into columns. Give separator.")
+    if len(head) > 1 and all(line.cells[len(names) :] == [""] for line in head[1:]):
+        names.append("")  # A separator ends each row, but not the header.
+    first_line = head[0].number
+    columns = text.columns(len(names), first_line, has_header)
+
+    def line_of(row: int) -> int:
+        return next(islice(text.lines(first_line), row + has_header, None), head[-1]).number
+
+    table, source = grid.without_margins(names, columns, reading, line_of)
+    return table, replace(source, decimal=source.decimal or ("." if text.separator == "," else None))
+
+
+def _as_utf8(content: bytes, encoding: str | None) -> bytes:
+    if encoding is None and content.isascii():
+        return content
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except LookupError as error:
+        raise SettingError(f"There is no text encoding called {encoding!r}.") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"line {line} is not {encoding or 'UTF-8'} text. Give the file's encoding, such as "
+            "encoding='cp1252' (Windows) or encoding='utf-16'."
+        ) from error
+
+
+class _Text:
+    """The text of a file, in which ignored lines have been emptied so that the others keep their numbers."""
+
+    def __init__(self, content: bytes, reading: Reading) -> None:
+        self.content, skipped = content, grid.ignored_lines(reading)
+        if skipped or reading.header_row not in ("auto", None):
+            lines = enumerate(content.splitlines(), 1)
+            self.content = b"\n".join(
+                b"" if grid.is_ignored(n, skipped, reading) else line for n, line in lines
+            )
+        self.separator = {"tab": "\t", "\\t": "\t"}.get(
+            reading.separator or "", reading.separator
+        ) or self._sniff()
+        if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
+            raise SettingError(f"separator must be one character, or 'tab'; not {self.separator!r}.")
+
+    def lines(self, first: int = 1, strict: bool = False) -> Iterator[Line]:
+        """The lines that are not blank, from line `first` on. This is slow, and serves to name places."""
+        reader, number = csv.reader(self._stream(), delimiter=self.separator, strict=strict), 1
+        while True:
+            try:
+                cells = next(reader)
+            except StopIteration:
+                return
+            except csv.Error as error:
+                if reader.line_num > number:
+                    raise DataError(
+                        f"the quotation mark on line {number} is never closed. Correct it."
+                    ) from error
+                cells = []
+            if number >= first and (len(cells) > 1 or (cells and not cells[0].isspace())):
+                yield Line(number, cells)
+            number = reader.line_num + 1
+
+    def columns(self, width: int, first_line: int, has_header: bool) -> list[Any]:
+        first_row = next(islice(self.lines(first_line), has_header, None), None)
+        if first_row is None:
+            return [pa.nulls(0, pa.string())] * width
+        start = sum(len(line.encode()) for line in islice(self._stream(), first_row.number - 1))
+        try:
+            table = self._parse(memoryview(self.content)[start:], width)
+        except pa.ArrowInvalid:
+            self._refuse_ragged_lines(width, first_line)  # If there is none, Arrow met a line of spaces.
+            lines, spaces = self.content[start:].splitlines(), " \t".replace(self.separator, "").encode()
+            table = self._parse(b"\n".join(line for line in lines if line.strip(spaces)), width)
+        if b'"' in self.content and self.content.count(b"\n", start) > table.num_rows:
+            for _ in self.lines(strict=True):  # Arrow lets an open quotation swallow the lines after it.
+                pass
+        return list(table.columns)
+
+    def _parse(self, rows: bytes | memoryview, width: int) -> Any:
+        names = [str(j) for j in range(width)]
+        body = pa.BufferOutputStream()  # Arrow's threads may outlive the call, so they get their own copy.
+        body.write(rows)
+        return arrow_csv.read_csv(
+            body.getvalue(),
+            arrow_csv.ReadOptions(column_names=names, block_size=max(_BLOCK_BYTES, 256 * width)),
+            arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in self.content),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+
+    def _refuse_ragged_lines(self, width: int, first_line: int) -> None:
+        for line in islice(self.lines(first_line), 1, None):
+            if len(line.cells) != width:
+                raise DataError(
+                    f"line {line.number} has {counted(len(line.cells), 'field')}, but line {first_line} has "
+                    f"{width}. Correct it, or give skip_rows={line.number}. If line {first_line} is not the "
+                    f"header, give header_row; if the separator is not {self.separator!r}, give separator."
+                )
+
+    def _stream(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="")
+
+    def _sniff(self) -> str:
+        filled = (line.rstrip("\r\n") for line in self._stream() if line.strip())
+        header, *rows = list(islice(filled, grid.HEAD_LINES)) or [""]
+        sample = "\n".join([header, *rows[: _SNIFFED_CHARACTERS // (len(header) + 1)]])
+        try:
+            return csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
+        except csv.Error:
+            return ","

@@ -1,0 +1,76 @@
+"""Noticing columns that would make a poor model in silence."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Ints
+from weald.data.columns import Column
+from weald.errors import listed
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?id|id[\W_].*|(p|u|hh|case|row|subj|subject|patient|person|user|record)_?id|seqn|index"
+    r"|row_?(names|num|number)|column_1|unnamed: 0|__index_level_0__|)|.*[a-z]I[dD]"
+)
+_FEWEST_ROWS = 20
+_SHARE_OF_OWN_LEVELS = 0.9
+_TRIAL_ROWS = 64
+_SLIGHT = re.compile(r"[\s\x00-\x1f]+|\.$")
+
+
+def is_named_as_identifier(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
+def is_identifier(column: Column, n_levels: int, rows: Ints) -> bool:
+    """Text that differs in nearly every row; or distinct whole numbers under a name such as "id"."""
+    if len(rows) < _FEWEST_ROWS:
+        return False
+    if column.kind == "category":
+        return n_levels > _SHARE_OF_OWN_LEVELS * len(rows)
+    return is_named_as_identifier(column.name) and _are_distinct_whole_numbers(column, rows)
+
+
+def numbers_the_rows(column: Column) -> bool:
+    """Whether a column holds each whole number of a range once, as a serial number does."""
+    values = column.values
+    if len(values) < _FEWEST_ROWS or not _are_distinct_whole_numbers(column, np.arange(_FEWEST_ROWS)):
+        return False
+    is_a_range = values.max().item() - values.min().item() == len(values) - 1
+    return is_a_range and _are_distinct_whole_numbers(column, np.arange(len(values)))
+
+
+def lookalike_notes(name: str, levels: Sequence[Any]) -> list[str]:
+    """A warning of levels that differ only in letter case, spacing, the form of letters, or a full stop."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            alike.setdefault(_SLIGHT.sub("", unicodedata.normalize("NFKC", level).casefold()), []).append(
+                level
+            )
+    groups = [" and ".join(map(repr, group[:3])) for group in alike.values() if len(group) > 1]
+    if not groups:
+        return []
+    shown = "; ".join(groups[:3]) + ("; and others" if len(groups) > 3 else "")
+    return [f"warning: {name!r} has levels that differ only in case or spacing, and are kept apart: {shown}"]
+
+
+def identifier_note(names: Sequence[str], were_left_out: bool) -> str:
+    one = len(names) == 1
+    fault = f"{listed(names)} {'looks like an identifier' if one else 'look like identifiers'}"
+    if were_left_out:
+        return f"warning: {fault} and {'was' if one else 'were'} left out; to use one, name it in x"
+    return f"warning: {fault}, with a value for each row; to leave one out, name it in exclude"
+
+
+def _are_distinct_whole_numbers(column: Column, rows: Ints) -> bool:
+    if column.kind != "number":
+        return False
+    for part in (rows[:_TRIAL_ROWS], rows):
+        values = column.exact[part]
+        if np.any(np.floor(values) != values) or len(np.unique(values)) < len(values):
+            return False
+    return True

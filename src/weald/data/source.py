@@ -1,0 +1,53 @@
+"""What is known of a table besides its cells."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from weald.arrays import Bools
+from weald.settings.reading import Reading
+
+DecimalMark = Literal[".", ","]
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1:,}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a table's cells are to be read, and how to point the user to one of them.
+
+    Attributes
+    ----------
+    is_untyped : every cell arrives as text, as from a CSV file, so text that spells a number is one.
+    place : the words for where a row is, such as "line 12".
+    decimal : the decimal mark that the file shows as a whole, if it does.
+    empty_rows : rows of the file that have no value at all.
+    value_labels, descriptions : by column, what a Stata, SPSS or SAS file says of its codes and columns.
+    hint : a sentence, with a leading space, to add when a column is not found.
+    """
+
+    reading: Reading = field(default_factory=Reading)
+    is_untyped: bool = False
+    place: Callable[[int], str] = _row_number
+    decimal: DecimalMark | None = None
+    empty_rows: Bools | None = None
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    hint: str = ""
+
+    @property
+    def decimal_mark(self) -> DecimalMark | None:
+        return self.decimal if self.reading.decimal == "auto" else self.reading.decimal
+
+    @property
+    def na_values(self) -> list[str]:
+        given = self.reading.na_values
+        if given is None:
+            return []
+        return [
+            str(value) for value in ([given] if isinstance(given, str) or not np.iterable(given) else given)
+        ]

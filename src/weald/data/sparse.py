@@ -1,0 +1,45 @@
+"""A SciPy sparse matrix that gives dense parts of itself, and is never dense as a whole."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.errors import DataError
+
+
+class SparseMatrix:
+    """An absent entry is 0. `matrix[rows]` and `matrix[:, j]` are arrays; `matrix[:, [j, k]]` is sparse."""
+
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2 or matrix.dtype.kind == "c":
+            raise DataError("A sparse matrix must have rows and columns of real numbers.")
+        self._matrix = matrix
+        self.shape: tuple[int, int] = matrix.shape
+        self.dtype = np.dtype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, tuple):
+            return self._dense(self._by_row[index])
+        rows, columns = index
+        if isinstance(columns, list):
+            return SparseMatrix(self._by_column[rows, columns])
+        return self._dense(self._by_column[:, columns : columns + 1])[rows, 0]
+
+    def stored_values(self) -> Any:
+        return self._by_row.data
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return self._matrix.tocsr()
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self._matrix.tocsc()
+
+    def _dense(self, part: Any) -> NDArray[Any]:
+        return np.asarray(part.toarray(), self.dtype)
