@@ -4,6 +4,7 @@ Arrow's own conversions import pandas wherever it is installed, which adds 0.3 s
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,12 +64,17 @@ def matches(texts: Array, pattern: str) -> Bools:
 
 
 def is_among(texts: Array, wanted: Collection[str]) -> Bools:
-    return to_numpy(pc.is_in(texts, from_texts(wanted).cast(texts.type)))[0]
+    return to_numpy(pc.is_in(texts, _value_set(tuple(wanted), texts.type)))[0]
 
 
 def blanked(array: Array, rows: Bools) -> Array:
     """The array with gaps in `rows`."""
     return pc.if_else(from_numpy(rows), pa.nulls(1, array.type)[0], array) if rows.any() else array
+
+
+@lru_cache(maxsize=4)
+def _value_set(texts: tuple[str, ...], kind: Any) -> Array:
+    return from_texts(texts).cast(kind)
 
 
 def _bits(buffer: Any, rows: slice) -> Bools:

@@ -20,6 +20,7 @@ from weald.runtime.threads import in_parallel, thread_count
 Result = TypeVar("Result")
 
 _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])
+_FEW_ROWS = 32
 _ROWS_WORTH_THREADS = 100_000
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -27,8 +28,8 @@ _EXACT_IN_FLOAT32 = 2**24
 def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
     """The matrix of new rows. Levels and gaps that training never saw get one warning, or an error."""
     names = _matching_names(table, schema)
-    if (row := _familiar_row(table, names, schema)) is not None:
-        return row
+    if (rows := _few_familiar_rows(table, names, schema)) is not None:
+        return rows
     check_shape(table.n_rows, len(schema))
     if schema.is_all_numbers and names == table.names and (matrix := float_matrix(table)) is not None:
         if may_have_gaps(matrix):
@@ -109,25 +110,25 @@ def _matching_names(table: Table, schema: Schema) -> list[str]:
     return table.names
 
 
-def _familiar_row(table: Table, names: list[str], schema: Schema) -> Floats | None:
-    """One row, without the cost of columns; or None, if any cell needs converting or a warning."""
-    if table.only_row is None or table.source.reading.na_values is not None:
+def _few_familiar_rows(table: Table, names: list[str], schema: Schema) -> Floats | None:
+    """A few rows, without the cost of columns; or None, if any cell needs converting or a warning."""
+    if table.as_rows is None or table.n_rows > _FEW_ROWS or table.source.reading.na_values is not None:
         return None
-    cells, row = table.only_row(), []
-    if names is not table.names:
-        cells = [cells[table.positions[name]] for name in names]
-    for cell, variable in zip(cells, schema.variables, strict=True):
-        is_number = type(cell) in _PLAIN_NUMBERS
-        if cell is None or (is_number and cell != cell):
-            value = np.nan if variable.has_gaps else None
-        elif variable.kind == "number":
-            value = cell if is_number else None
-        else:
-            value = variable.position_of_level.get(cell) if is_number or type(cell) is str else None
-        if value is None:
-            return None
-        row.append(value)
-    return np.array([row], np.float64)
+    coded = []
+    for row in table.as_rows():
+        cells = row if names is table.names else [row[table.positions[name]] for name in names]
+        for cell, variable in zip(cells, schema.variables, strict=True):
+            is_number = type(cell) in _PLAIN_NUMBERS
+            if cell is None or (is_number and cell != cell):
+                value = np.nan if variable.has_gaps else None
+            elif variable.kind == "number":
+                value = cell if is_number else None
+            else:
+                value = variable.position_of_level.get(cell) if is_number or type(cell) is str else None
+            if value is None:
+                return None
+            coded.append(value)
+    return np.array(coded, np.float64).reshape(-1, len(schema))
 
 
 def _surprises(column: Column, variable: Variable, coded: Floats) -> str:

@@ -18,23 +18,31 @@ WANT_FOR_TASK: dict[str, Want] = {"auto": "auto", "classification": "category", 
 _TRIAL_ROWS = 256
 
 
+def settled(column: Column, rows: Ints, task: str) -> Column:
+    """The outcome with levels if `rows` show it to be a class. Keeping it spares finding them again."""
+    if column.has_levels or task == "regression":
+        return column
+    seen = column if len(rows) == len(column.values) else column.take(rows)
+    return column.as_category() if task == "classification" or _looks_like_a_class(seen) else column
+
+
 def learn_outcome(column: Column, training: Ints, task: str, pos_label: Any = None) -> Outcome:
     """`task` is "classification", "regression" or "auto"; `training` are rows that have an outcome."""
-    seen = column if len(training) == len(column.values) else column.take(training)
-    if task == "regression" or (task == "auto" and not _looks_like_a_class(seen)):
+    column = settled(column, training, task)
+    if task == "regression" or not column.has_levels:
         if pos_label is not None:
             raise SettingError(
                 f"pos_label is for an outcome with two classes, and {column.name!r} is a number."
             )
         return Outcome(column.name)
-    classes = sorted(seen.as_category().levels_in())
+    classes = sorted(column.levels_in(training))
     if len(classes) < 2:
         raise DataError(
             f"The outcome {column.name!r} has only one class, {classes[0]!r}, in the training rows. "
             "There is nothing to tell apart."
         )
     check_classes(column.name, len(classes), len(training))
-    return Outcome(column.name, classes, _positive_position(seen, classes, pos_label))
+    return Outcome(column.name, classes, _positive_position(column, classes, pos_label))
 
 
 def code_outcome(column: Column, outcome: Outcome) -> Floats:
@@ -61,7 +69,7 @@ def outcome_notes(column: Column, outcome: Outcome) -> list[str]:
 
 
 def _looks_like_a_class(column: Column) -> bool:
-    if column.has_levels or column.exact.dtype == np.bool_:
+    if column.exact.dtype == np.bool_:
         return True
     values = column.values
     if len(np.unique(values[:_TRIAL_ROWS])) > 2:
@@ -85,7 +93,11 @@ def _positive_position(column: Column, classes: list[Any], pos_label: Any) -> in
 
 def _label_of_code_1(column: Column) -> Any:
     """Of value labels for 0 and 1, such as "untreated" and "treated", the event is 1 in any alphabet."""
-    codes = column.stored
-    if not column.has_levels or codes is None or (codes.min(), codes.max()) != (0, 1):
+    if column.stored is None:
         return None
-    return column.levels[column.values[np.argmax(codes)]]
+    codes = column.as_floats("the outcome")
+    return (
+        column.levels[column.values[np.nanargmax(codes)]]
+        if (np.nanmin(codes), np.nanmax(codes)) == (0, 1)
+        else None
+    )

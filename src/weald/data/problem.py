@@ -14,7 +14,7 @@ from weald.data.columns import Column
 from weald.data.dataset import Dataset, relative
 from weald.data.folds import hold_out
 from weald.data.levels import want_for
-from weald.data.outcome import WANT_FOR_TASK, code_outcome, learn_outcome, outcome_notes
+from weald.data.outcome import WANT_FOR_TASK, code_outcome, learn_outcome, outcome_notes, settled
 from weald.data.predictors import Predictors, read_predictors
 from weald.data.schema import Layout, Outcome
 from weald.data.table import Data, Table, to_table
@@ -57,8 +57,8 @@ def prepare(data: Data, y: Any, x: Names | None, options: Roles, task: str | Non
     """
     table, task = to_table(data, options), task or options.task
     given = {role: value for role in _COLUMN_ROLES if (value := getattr(options, role, None)) is not None}
-    target = table.role(y, "y", WANT_FOR_TASK[task])
-    usable = _UsableRows(table, target, given)
+    usable = _UsableRows(table, table.role(y, "y", WANT_FOR_TASK[task]), given)
+    target = usable.target = settled(usable.target, np.flatnonzero(usable.mask), task)
     training, testing, test_origin = _divide(usable, options, task)
 
     outcome = learn_outcome(target, training, task, options.pos_label)

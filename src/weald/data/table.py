@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -35,7 +35,7 @@ class Table:
 
     An array's columns are called x0, x1, ... and are matched by position. Two short cuts spare the work of
     going column by column: `as_matrix` gives the whole table if it is numbers of one type, and otherwise
-    None; `only_row` gives the cells of a table of one row. `index` is that of a pandas frame.
+    None; `as_rows` gives the cells row by row, where the library can. `index` is that of a pandas frame.
     """
 
     names: list[str]
@@ -44,8 +44,8 @@ class Table:
     library: Library = "polars"
     has_names: bool = True
     as_matrix: Callable[[], Any] = lambda: None
+    as_rows: Callable[[], Iterable[Sequence[Any]]] | None = None
     source: Source = _IN_MEMORY
-    only_row: Callable[[], Sequence[Any]] | None = None
     index: Any = None
 
     def raw(self, name: str) -> Any:
@@ -144,8 +144,7 @@ def _wrap(data: Data, source: Source) -> Table:
     if hasattr(kind, "iloc"):
         return _from_pandas(data, source)
     if hasattr(kind, "to_series") and hasattr(kind, "columns"):
-        only_row = (lambda: data.row(0)) if data.height == 1 else None
-        return Table(data.columns, data.height, data.to_series, source=source, only_row=only_row)
+        return Table(data.columns, data.height, data.to_series, source=source, as_rows=data.rows)
     if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):
         return _wrap(data.collect(), source)
     if hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns"):
@@ -166,29 +165,37 @@ def _from_pandas(data: Any, source: Source) -> Table:
                 "A Series is one column, or one row with named cells. Use to_frame() for a column."
             )
         return _from_dict(data.to_dict(), source)
-    names, fetch = list(map(str, data.columns.tolist())), lambda j: data.iloc[:, j]
-    only_row = (lambda: data.to_numpy(object)[0]) if len(data) == 1 else None
 
     def as_matrix() -> Any:
         dtypes = set(data.dtypes)
         return data.to_numpy() if dtypes in ({np.dtype(np.float32)}, {np.dtype(np.float64)}) else None
 
-    return Table(names, len(data), fetch, "pandas", True, as_matrix, source, only_row, data.index)
+    return Table(
+        list(map(str, data.columns.tolist())),
+        len(data),
+        lambda j: data.iloc[:, j],
+        "pandas",
+        as_matrix=as_matrix,
+        as_rows=lambda: data.to_numpy(object).tolist(),
+        source=source,
+        index=data.index,
+    )
 
 
 def _from_dict(data: Mapping[Any, Any], source: Source) -> Table:
     """A dict of columns, or of the cells of one row."""
     names, cells = list(map(str, data)), list(data.values())
     if cells and all(type(cell) in _SCALARS for cell in cells):
-        return Table(names, 1, lambda j: [cells[j]], source=source, only_row=lambda: cells)
+        return Table(names, 1, lambda j: [cells[j]], source=source, as_rows=lambda: [cells])
     columns: list[Any] = [
         cell if np.iterable(cell) and not isinstance(cell, str) else [cell] for cell in cells
     ]
     lengths = set(map(len, columns))
     if len(lengths) != 1:
         raise DataError(f"There must be columns, all of one length; their lengths are {sorted(lengths)}.")
-    only_row = (lambda: [next(iter(column)) for column in columns]) if lengths == {1} else None
-    return Table(names, lengths.pop(), columns.__getitem__, source=source, only_row=only_row)
+    return Table(
+        names, lengths.pop(), columns.__getitem__, source=source, as_rows=lambda: zip(*columns, strict=True)
+    )
 
 
 def _rows_as_array(rows: Any) -> Any:
@@ -219,7 +226,9 @@ def _from_matrix(matrix: Any, source: Source) -> Table:
     n_rows, n_columns = matrix.shape
     check_shape(n_rows, n_columns)
     names, numbers = _positional_names(n_columns), matrix if matrix.dtype.kind in "biuf" else None
-    return Table(names, n_rows, lambda j: matrix[:, j], "polars", False, lambda: numbers, source)
+    return Table(
+        names, n_rows, lambda j: matrix[:, j], has_names=False, as_matrix=lambda: numbers, source=source
+    )
 
 
 @lru_cache(maxsize=8)

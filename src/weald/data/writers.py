@@ -23,7 +23,10 @@ from weald.runtime.atomic import PathLike, replacing
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _SHEET_INTEGERS = 10**15
 _STATA_NAME_LENGTH = 32
-_NOT_A_STATA_NAME = r"^(?=\d|(_all|_b|_coef|_cons|_[nN]|_pi|_pred|_rc|_skip|str\d+|strL|byte|double|float|if|in|int|long|using|with|)$)"
+_STATA_KEYWORDS = (
+    r"_(all|b|coef|cons|n|N|pi|pred|rc|skip)|str\d+|strL|byte|double|float|if|in|int|long|using|with"
+)
+_NOT_A_STATA_NAME = rf"^(?=\d|$|({_STATA_KEYWORDS})$)"
 _ROWS_PER_WRITE = 2**16
 _UNWRITTEN_SUFFIXES = (
     ".sav",

@@ -35,7 +35,7 @@ class Line(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if tidy(cell)]
+        return [cell for cell in self.cells if cell.strip()]
 
 
 def ignored_lines(reading: Reading) -> set[int]:
@@ -54,7 +54,7 @@ def is_ignored(line: int, skipped: set[int], reading: Reading) -> bool:
 
 
 def first_filled(lines: Iterable[Line]) -> list[Line]:
-    return list(islice((line for line in lines if any(map(tidy, line.cells))), HEAD_LINES))
+    return list(islice((line for line in lines if line.filled), HEAD_LINES))
 
 
 def column_names(head: Sequence[Line], reading: Reading) -> list[str]:
