@@ -136,9 +136,9 @@ def _tally_classes(sample: Sample, rows: Unsigned32, rules: Record, work: Worksp
     for slot in range(n_slots):
         impurity += 2 * weight * tallies.totals[slot].weight
         weight, lightest = weight + tallies.totals[slot].weight, min(lightest, tallies.totals[slot].weight)
-    for label in range(len(shares)):
-        slot, slot_of_class[label] = slot_of_class[label], NONE
-        shares[label] = 0.0 if slot == NONE else tallies.totals[slot].weight / weight
+    for k in range(len(shares)):
+        slot, slot_of_class[k] = slot_of_class[k], NONE
+        shares[k] = 0.0 if slot == NONE else tallies.totals[slot].weight / weight
     search.n_slots, search.weight, search.total, search.centre = n_slots, weight, weight, 0.0
     search.screen = 1.0 if rules.criterion == SQUARES else weight / lightest
     return impurity / weight

@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,7 @@ class Grown:
     node_rows: Ints
     node_values: Floats
 
+    @cached_property
     def parents(self) -> Ints:
         """Each node's parent. The root is its own."""
         splits = np.flatnonzero(self.trees.column != LEAF)
@@ -88,7 +90,7 @@ class Grown:
 
     def nodes_under(self, splits: Bools) -> Bools:
         """The nodes that remain if only `splits` do. The parent of each must be among them."""
-        remains = splits[self.parents()]
+        remains = splits[self.parents]
         remains[0] = True
         return remains
 
@@ -125,7 +127,7 @@ class Grower:
 
     def __init__(self, table: RankedTable, y: Floats, rules: Rules) -> None:
         self._table, self._rules, self._record = table, rules, rules.as_record()
-        self._y = np.require(y, np.float64, "CW")
+        self._y = np.array(y)
         self._is_category = table.columns["is_category"] > 0
         self._n_levels = 2 + int(table.columns["gap_rank"].max(where=self._is_category, initial=0))
         self._own = threading.local()
@@ -135,7 +137,7 @@ class Grower:
         own = self._own
         if not hasattr(own, "work"):
             own.work, own.tree = self._new_workspace(), self._new_sapling()
-        sample = Sample(self._y, weight, (weight > 0).nonzero()[0].astype(np.uint32))
+        sample = own.sample = Sample(self._y, weight, (weight > 0).nonzero()[0].astype(np.uint32))
         own.work.columns[:] = np.arange(len(self._is_category))
         own.tree.state[0] = (seed, 1, 0, 0, 0)
         own.tree.nodes[0]["stop"] = len(sample.rows)
@@ -146,6 +148,15 @@ class Grower:
             elif status == OUT_OF_LEVELS:
                 own.tree = _doubled(own.tree, "set_levels")
         return self._harvest(own.tree)
+
+    def ends(self) -> Ints32:
+        """The node at which each row ends in the tree that this thread grew last; 0 for a row not used."""
+        tree, ends = self._own.tree, np.zeros(len(self._y), np.int32)
+        nodes = tree.nodes[: tree.state[0]["n_nodes"]]
+        leaves = (nodes["child"] == NONE).nonzero()[0]
+        leaves = leaves[nodes["start"][leaves].argsort()]
+        ends[self._own.sample.rows] = leaves.repeat(nodes["stop"][leaves] - nodes["start"][leaves])
+        return ends
 
     def _harvest(self, tree: Sapling) -> Grown:
         _, n_nodes, _, n_queued, n_sets = tree.state[0].item()

@@ -56,7 +56,9 @@ def count_smaller(_: Any, keys: Any, n_keys: Any, first: Any, counts: Any) -> An
         these = builder.load(from_first(source), align=8)
         count = cgutils.alloca_once_value(builder, lanes(None))
         with cgutils.for_range(builder, arguments[1]) as loop:
-            key = builder.insert_element(lanes(None), builder.load(builder.gep(source, [loop.index])), _INT32(0))
+            key = builder.insert_element(
+                lanes(None), builder.load(builder.gep(source, [loop.index])), _INT32(0)
+            )
             other = builder.shuffle_vector(key, key, ir.VectorType(_INT32, KEYS_AT_ONCE)(None))
             is_smaller = builder.zext(builder.icmp_signed("<", other, these), lanes)
             builder.store(builder.add(builder.load(count), is_smaller), count)

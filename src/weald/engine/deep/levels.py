@@ -44,7 +44,7 @@ def search_levels(
         for i in range(levels.start[level], levels.start[level + 1]):
             spare[np.uint64(n_listed)] = key_of(place, item_of(keys[np.uint64(i)]))
             n_listed += 1
-    cut = scan(spare, n_keys, np.int64(0), tallies, search, rules)
+    cut = scan(spare, n_keys, np.int64(0), tallies, search, rules)  # type: ignore[arg-type]
     if cut < 0:
         return 0
     for place in range(n_levels):
@@ -53,7 +53,9 @@ def search_levels(
 
 
 @inlined
-def write_set(keys: Ints, n_levels: int, gap_rank: int, levels: Levels, search: Record, ranks: Ints32) -> None:
+def write_set(
+    keys: Ints, n_levels: int, gap_rank: int, levels: Levels, search: Record, ranks: Ints32
+) -> None:
     """List the ranks on one side of the split that was just found, and make that side the left.
 
     All else goes right, so the right is the side of any gaps, or else the heavier one.
@@ -141,4 +143,4 @@ def _sort_by_score(n_levels: int, levels: Levels) -> None:
     for level in range(n_levels):
         share = (levels.score[level] - low) / (high - low)
         levels.buffers.keys[level] = key_of(int(share * _SCORE_STEPS) if 0 <= share <= 1 else 0, level)
-    sort_keys(levels.buffers, n_levels, np.int64(0), np.int64(_SCORE_STEPS))
+    sort_keys(levels.buffers, n_levels, np.int64(0), np.int64(_SCORE_STEPS))  # type: ignore[arg-type]

@@ -31,7 +31,9 @@ def rank_table(predictors: Predictors, n_threads: int) -> RankedTable:
     columns["centre"] = [variable.centre for variable in predictors.schema.variables]
     padding = np.zeros(3, np.uint8)  # A rank of any width is read as four bytes.
     return RankedTable(
-        columns, np.concatenate([*(column.view(np.uint8) for column in ranks), padding]), np.concatenate(values)
+        columns,
+        np.concatenate([*(column.view(np.uint8) for column in ranks), padding]),
+        np.concatenate(values),
     )
 
 

@@ -25,7 +25,7 @@ COLUMN = _record(
     floats="centre",
     ints="first_byte width first_value gap_rank common_rank is_category",
 )
-"""Where a column's ranks and values lie. Gaps rank last. `common_rank` is one that many rows have, or NONE."""
+"""Where a column's ranks and values lie. Gaps rank last. Many rows have `common_rank`, if not NONE."""
 
 RULES = _record(
     floats="min_gain",

@@ -61,7 +61,10 @@ def _bar(search: Record) -> float:
 def consider(rows: float, weight: float, tallies: Tallies, search: Record, rules: Record) -> bool:
     """Make a split the best if it is allowed and gains more. Its left has these sums, and `tallies.left`."""
     right_weight = search.weight - weight
-    if min(rows, search.rows - rows) < rules.min_leaf or min(weight, right_weight) < _NEGLIGIBLE * search.weight:
+    if (
+        min(rows, search.rows - rows) < rules.min_leaf
+        or min(weight, right_weight) < _NEGLIGIBLE * search.weight
+    ):
         return False
     left_total = tallies.left[0]
     left_mean = search.centre + left_total / weight

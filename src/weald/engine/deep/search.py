@@ -28,19 +28,19 @@ _BELOW, _ABOVE, _GAP = range(3)
 def search_node(table: RankedTable, rows: Unsigned32, rules: Record, work: Workspace, chosen: Ints32) -> None:
     """Leave the best split in `work.search`, and for a category the ranks that go left in `chosen`.
 
-    `rules.n_tried` columns are tried, and then more for as long as none of them can split the node.
+    `rules.n_tried` columns are tried, and then more for as long as all have been constant in the node.
     """
     search, columns, seed = work.search[0], work.columns, work.search[0].seed
+    any_varies = False
     for turn in range(len(columns)):
-        if search.column != NONE and (
-            turn >= rules.n_tried or search.gain >= search.ceiling * (1 - TIE_TOLERANCE)
-        ):
+        if any_varies and (turn >= rules.n_tried or search.gain >= search.ceiling * (1 - TIE_TOLERANCE)):
             break
         if rules.shuffle_columns:
             drawn = turn + below(len(columns) - turn, seed, turn)
             columns[turn], columns[drawn] = columns[drawn], columns[turn]
-        search.direction = work.directions[columns[turn]]
-        if _search_column(table, table.columns[columns[turn]], rows, rules, work, chosen):
+        search.direction, gain_before = work.directions[columns[turn]], search.gain
+        any_varies |= _search_column(table, table.columns[columns[turn]], rows, rules, work, chosen)
+        if search.gain > gain_before:
             search.column = columns[turn]
 
 
@@ -48,6 +48,7 @@ def search_node(table: RankedTable, rows: Unsigned32, rules: Record, work: Works
 def _search_column(
     table: RankedTable, column: Record, rows: Unsigned32, rules: Record, work: Workspace, chosen: Ints32
 ) -> bool:
+    """Returns whether the column varies in the node."""
     search, buffers, tallies = work.search[0], work.buffers, work.tallies
     n_rows, n_slots, gap_rank = len(rows), search.n_slots, column.gap_rank
     is_random = rules.random_cuts and not column.is_category
@@ -73,12 +74,10 @@ def _search_column(
         n_levels = search_levels(keys, n_keys, spare, tallies, work.levels, search, rules)
         if n_levels:
             write_set(keys, n_levels, gap_rank, work.levels, search, chosen)
-        return n_levels > 0
-    found = _search_thresholds(keys, n_keys, gap_rank, rules, work)
-    if found and is_random:
+    elif _search_thresholds(keys, n_keys, gap_rank, rules, work) and is_random:
         is_by_gaps = search.next_rank == _GAP
         search.rank, search.drawn = (column.gap_rank - 1, math.inf) if is_by_gaps else (cut_rank, threshold)
-    return found
+    return True
 
 
 @inlined
@@ -122,5 +121,7 @@ def _cut_at_random(keys: Ints, n_keys: int, values: Floats, search: Record) -> t
             cut_rank, highest = (middle, highest) if values[middle] <= threshold else (cut_rank, middle)
     for i in range(n_keys):
         rank = rank_of(keys[i])
-        keys[i] = key_of(_GAP if rank == gap_rank else _ABOVE if rank > cut_rank else _BELOW, item_of(keys[i]))
+        keys[i] = key_of(
+            _GAP if rank == gap_rank else _ABOVE if rank > cut_rank else _BELOW, item_of(keys[i])
+        )
     return threshold, cut_rank

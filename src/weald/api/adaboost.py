@@ -1,0 +1,96 @@
+"""`weald.adaboost`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from weald.api.deep import DeepModel
+from weald.api.signature import with_settings
+from weald.arrays import Floats
+from weald.data.problem import Problem, prepare
+from weald.data.table import Data
+from weald.learners.adaboost import AdaBoostDetails, fit_adaboost, staged_errors
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import Fitted
+from weald.present.adaboost import adaboost_document, error_curves
+from weald.present.curves import Curves
+from weald.present.document import Document
+from weald.settings.adaboost import AdaBoostOptions, AdaBoostSettings
+from weald.settings.base import Names
+
+
+class AdaBoostModel(DeepModel[AdaBoostDetails]):
+    """A fitted AdaBoost classifier. Print it for a summary."""
+
+    kind = "adaboost"
+    record_type = Fitted[Ensemble, AdaBoostDetails]
+    options_type = AdaBoostOptions
+
+    @classmethod
+    def _fit(cls, problem: Problem, options: AdaBoostOptions) -> Self:
+        fit = fit_adaboost(problem.train, options, problem.test)
+        settings, notes = fit.settings.as_plain(AdaBoostSettings), problem.notes + fit.notes
+        model = cls(
+            Fitted(problem.layout, fit.predictor, fit.details, problem.rows, settings, notes),
+            problem,
+            options,
+        )
+        model._record_train_and_test()
+        return model
+
+    @property
+    def tree_weights(self) -> Floats:
+        """Each tree's vote."""
+        return self._fitted.details.tree_weights.copy()
+
+    @property
+    def tree_errors(self) -> Floats:
+        """Each tree's error, under the weights that it was grown with."""
+        return self._fitted.details.tree_errors.copy()
+
+    def staged_errors(self, data: Data | None = None, y: Any = None) -> Any:
+        """The share of rows misclassified after each number of `trees`.
+
+        It is the `error` on `data` if given; otherwise the fit's `train_error` and any `test_error`.
+        """
+        details = self._fitted.details
+        paths = {"train_error": details.train_error}
+        if data is not None:
+            paths = {
+                "error": staged_errors(self._fitted.predictor, details.tree_weights, self._dataset(data, y))
+            }
+        elif self._fitted.rows.test:
+            paths["test_error"] = details.test_error
+        return self._frame({"trees": np.arange(1, self.n_estimators + 1)} | paths)
+
+    def _path(self) -> Curves | None:
+        return error_curves(self._fitted.details)
+
+    def _document(self) -> Document:
+        return adaboost_document(self._fitted)
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | vars(self._fitted.details)
+
+
+@with_settings(AdaBoostOptions)
+def adaboost(data: Data, y: Any, x: Names | None, options: AdaBoostOptions) -> AdaBoostModel:
+    """Fit AdaBoost.M1, or for three classes or more SAMME, on stumps or deeper trees.
+
+    Parameters
+    ----------
+    data : path, table or array
+    y : str or array
+        The outcome, a class.
+    x : list of str, optional
+        The predictors. Default: every other column that has no role.
+    {settings}
+
+    Examples
+    --------
+    >>> import weald
+    >>> fit = weald.adaboost("example:carseats", "US", n_estimators=50)
+    >>> fit.staged_errors().shape
+    (50, 2)
+    """
+    return AdaBoostModel._fit(prepare(data, y, x, options), options)

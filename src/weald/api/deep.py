@@ -1,0 +1,35 @@
+"""What the models of single trees, forests and AdaBoost share."""
+
+from typing import Any
+
+from weald.api.model import Model
+from weald.learners.metrics.catalogue import measure
+from weald.learners.metrics.scored import Scored
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import D
+
+
+class DeepModel(Model[Ensemble, D]):
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """The scores of the summary: by set of rows, then by metric."""
+        details: Any = self._fitted.details
+        return {rows: dict(values) for rows, values in details.scores.items()}
+
+    def _record_score(self, rows: str, scored: Scored) -> None:
+        """Not log loss, as a leaf can give a class no chance at all."""
+        details: Any = self._fitted.details
+        names = ("accuracy", "brier") if scored.data.outcome.classes else ("r2", "rmse")
+        details.scores[rows] = {name: measure(name, scored).value for name in names}
+
+    def _record_train_and_test(self) -> None:
+        if self._problem is not None and self._problem.test:
+            self._record_score("train", self._scored(self._problem.train))
+            self._record_score("test", self._scored(self._problem.test))
+
+    def _facts(self) -> dict[str, Any]:
+        influence = self._fitted.predictor.influence(len(self.predictors))
+        return super()._facts() | {
+            "scores": self.scores,
+            "influence": dict(zip(self.predictors, influence, strict=True)),
+        }

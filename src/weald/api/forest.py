@@ -1,0 +1,186 @@
+"""`weald.forest`."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from weald.analysis.explanation.records import Importance
+from weald.api.deep import DeepModel
+from weald.api.signature import with_settings
+from weald.arrays import Floats
+from weald.data.predictors import Predictors, read_predictors
+from weald.data.problem import Problem, prepare
+from weald.data.table import Data, to_table
+from weald.errors import DataError, SettingError
+from weald.learners.deep import implied_task
+from weald.learners.forest.details import ForestDetails
+from weald.learners.forest.fit import fit_forest
+from weald.learners.forest.jackknife import standard_errors
+from weald.learners.forest.out_of_bag import permutation_importance
+from weald.learners.forest.quantiles import LeafOutcomes
+from weald.learners.metrics.scored import Scored
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import Fitted
+from weald.model.links import class_probabilities
+from weald.present.curves import Curves
+from weald.present.document import Document
+from weald.present.forest import error_curves, forest_document
+from weald.runtime.threads import thread_count
+from weald.settings.base import Names
+from weald.settings.forest import ForestOptions, ForestSettings
+
+
+class ForestModel(DeepModel[ForestDetails]):
+    """A fitted forest. Print it for a summary."""
+
+    kind = "forest"
+    record_type = Fitted[Ensemble, ForestDetails]
+    options_type = ForestOptions
+
+    # These describe single training rows, so they are neither saved nor pickled.
+    _out_of_bag: Floats
+    _outcomes: LeafOutcomes | None = None
+
+    @classmethod
+    def _fit(cls, problem: Problem, options: ForestOptions) -> Self:
+        fit = fit_forest(problem.train, options)
+        settings, notes = fit.settings.as_plain(ForestSettings), problem.notes + fit.notes
+        model = cls(
+            Fitted(problem.layout, fit.predictor, fit.details, problem.rows, settings, notes),
+            problem,
+            options,
+        )
+        model._out_of_bag = fit.out_of_bag if fit.predictor.n_outputs > 1 else fit.out_of_bag[:, 0]
+        if len(scored := np.flatnonzero(~np.isnan(fit.out_of_bag[:, 0]))):
+            raw = model._out_of_bag[scored]
+            predicted = class_probabilities("shares", raw) if problem.layout.outcome.classes else raw
+            model._record_score("out of bag", Scored(problem.train.take(scored), predicted))
+        if problem.test:
+            model._record_score("test", model._scored(problem.test))
+        return model
+
+    @property
+    def oob_error(self) -> float:
+        """The out-of-bag mean squared error, or share misclassified. NaN if the trees saw every row."""
+        path = self._fitted.details.error_path
+        return float(path[-1]) if len(path) else math.nan
+
+    @property
+    def oob_errors(self) -> Floats:
+        """`oob_error` after 1, 2, 3, ... trees."""
+        return self._fitted.details.error_path.copy()
+
+    @property
+    def oob_prediction(self) -> NDArray[Any]:
+        """For each row of the table, the mean or class from the trees that did not see it.
+
+        It is NaN, or for a class None, where the row was not a training row or was in every tree's sample.
+        """
+        raw = self._out_of_bag_by_table_row()
+        if self.classes is None:
+            return raw
+        return np.where(np.isnan(raw.reshape(len(raw), -1)[:, 0]), None, self._predictions(raw))  # type: ignore[call-overload]
+
+    @property
+    def oob_proba(self) -> Floats:
+        """The class probabilities behind `oob_prediction`, (rows, classes)."""
+        if self.classes is None:
+            raise SettingError("This forest is a regression, so it has no probabilities. Use oob_prediction.")
+        return self._probabilities(self._out_of_bag_by_table_row())
+
+    def predict_quantiles(self, data: Data, quantiles: ArrayLike = (0.1, 0.5, 0.9)) -> Floats:
+        """Quantiles of the outcome, (rows, quantiles), or (rows,) for a single number.
+
+        They are those of the training outcomes that share a leaf with the row. A model that is to be saved or
+        pickled needs `keep_outcomes=True`.
+        """
+        self._require_regression("quantiles")
+        levels = np.asarray(quantiles)
+        if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not np.all((levels >= 0) & (levels <= 1)):
+            raise SettingError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
+        trees, n_threads = self._fitted.predictor.trees, thread_count(self.n_jobs)
+        outcomes = self._fitted.details.outcomes or self._outcomes
+        if outcomes is None:
+            if self._problem is None:
+                raise DataError(
+                    "A saved forest holds no outcomes for quantiles. Fit it with keep_outcomes=True."
+                )
+            outcomes = self._outcomes = LeafOutcomes.of(trees, self._problem.train, n_threads)
+        predicted = outcomes.quantiles(trees, self._predictors(data), levels.astype(float).ravel(), n_threads)
+        return predicted if levels.ndim else predicted[:, 0]
+
+    def predict_se(self, data: Data) -> Floats:
+        """Standard errors of `predict_raw`, in its shape, by the infinitesimal jackknife.
+
+        They say how the prediction would vary over training samples; they do not cover its bias.
+        """
+        bags, trees = self._fitted.details.bags, self._fitted.predictor.trees
+        if not bags.leave_rows_out or len(trees) < 2:
+            raise SettingError("Standard errors need several trees on different rows. Use bootstrap=True.")
+        errors = standard_errors(trees, bags, self._predictors(data), thread_count(self.n_jobs))
+        return errors if trees.width > 1 else errors[:, 0]
+
+    def _predictors(self, data: Data) -> Predictors:
+        return read_predictors(to_table(data), self._fitted.layout.schema)
+
+    def _require_regression(self, what: str) -> None:
+        if self.classes is not None:
+            raise SettingError(f"This forest predicts a class, so it has no {what}. Use predict_proba.")
+
+    def _out_of_bag_by_table_row(self) -> Floats:
+        if self._problem is None:
+            raise DataError(
+                "A saved forest holds no rows, so it has oob_error but no out-of-bag predictions."
+            )
+        raw = np.full((self._problem.table.n_rows, *self._out_of_bag.shape[1:]), np.nan)
+        raw[self._problem.train.source_rows] = self._out_of_bag
+        return raw
+
+    def _out_of_bag_importance(self) -> Importance | None:
+        if self._problem is None or math.isnan(self.oob_error):
+            return None
+        trees, bags = self._fitted.predictor.trees, self._fitted.details.bags
+        rises, errors = permutation_importance(
+            trees, bags, self._problem.train, thread_count(self.n_jobs), self._options.verbose
+        )
+        error = "MSE" if self.classes is None else "error rate"
+        return Importance(
+            self.predictors, rises, f"rise in a tree's {error} when shuffled", "out-of-bag rows", errors
+        )
+
+    def _path(self) -> Curves | None:
+        return error_curves(self._fitted)
+
+    def _document(self) -> Document:
+        return forest_document(self._fitted)
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"oob_error": self.oob_error}
+
+
+@with_settings(ForestOptions)
+def forest(data: Data, y: Any, x: Names | None, options: ForestOptions) -> ForestModel:
+    """Fit a random forest, or with `max_features=1.0` bagged trees.
+
+    The defaults are Breiman's. For a class, each split tries √p of the p columns and trees grow in full.
+    For a number it tries p/3, and a node needs five rows to be split.
+
+    Parameters
+    ----------
+    data : path, table or array
+    y : str or array
+        The outcome.
+    x : list of str, optional
+        The predictors. Default: every other column that has no role.
+    {settings}
+
+    Examples
+    --------
+    >>> import weald
+    >>> fit = weald.forest("example:penguins", "species")
+    >>> fit.oob_error < 0.05
+    True
+    """
+    return ForestModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)

@@ -1,0 +1,135 @@
+"""`weald.tree`."""
+
+import copy
+import numbers
+from dataclasses import replace
+from typing import Any, Self
+
+from weald.api.deep import DeepModel
+from weald.api.signature import with_settings
+from weald.data.problem import Problem, prepare
+from weald.data.table import Data
+from weald.engine.deep.grower import Grown
+from weald.errors import SettingError, counted
+from weald.learners.cart.details import TreeDetails
+from weald.learners.cart.fit import Tree, fit_tree
+from weald.learners.deep import implied_task
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import Fitted
+from weald.present.curves import Curves
+from weald.present.document import Document
+from weald.present.tree import pruning_curves, rule_columns, tree_document
+from weald.settings.base import Names
+from weald.settings.tree import TreeOptions, TreeSettings
+
+
+class TreeModel(DeepModel[TreeDetails]):
+    """A fitted tree. Print it for its outline."""
+
+    kind = "tree"
+    record_type = Fitted[Ensemble, TreeDetails]
+    options_type = TreeOptions
+
+    _whole: Tree | None = None
+    """The tree before pruning. Its leaves can be single rows, so it is neither saved nor pickled."""
+
+    @classmethod
+    def _fit(cls, problem: Problem, options: TreeOptions) -> Self:
+        fit = fit_tree(problem.train, options, shuffle=options.shuffle is not False)
+        predictor, settings = fit.chosen.ensemble(fit.link), fit.settings.as_plain(TreeSettings)
+        notes = problem.notes + fit.notes
+        model = cls(
+            Fitted(problem.layout, predictor, fit.chosen.details, problem.rows, settings, notes),
+            problem,
+            options,
+        )
+        model._whole = fit.whole
+        model._record_train_and_test()
+        return model
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self._fitted.predictor.trees.leaf_values)
+
+    @property
+    def cp_table(self) -> Any:
+        """A row for each subtree that pruning gives, as in rpart: `cp`, `splits`, `leaves`, and relative to
+        the root's loss `train_error`, `cv_error` and `cv_se`. `chosen` marks this tree's row."""
+        return self._frame(self._pruning_columns())
+
+    def rules(self) -> Any:
+        """A row for each leaf: its `rule`, `rows` and `prediction`, and for a class its probabilities."""
+        return self._frame(rule_columns(self._fitted))
+
+    def prune(self, leaves: int | None = None, *, cp: float | None = None) -> Self:
+        """Another subtree from `cp_table`: the largest with at most `leaves` leaves, or the best at `cp`.
+
+        It may be larger than this one, unless the model was loaded from a file.
+        """
+        fitted = self._fitted
+        details, table = fitted.details, fitted.details.pruning
+        if leaves is not None and cp is None and isinstance(leaves, numbers.Integral) and leaves >= 1:
+            row, how = table.row_for_leaves(leaves), f"at most {counted(leaves, 'leaf', 'leaves')}"
+        elif leaves is None and isinstance(cp, numbers.Real) and cp >= 0:
+            row, how = table.down_to(cp).chosen, f"cp = {cp:g}"
+        else:
+            raise SettingError("Give either leaves, a whole number from 1, or cp, a number from 0.")
+        if self._whole is None and row > table.chosen:
+            raise SettingError(
+                f"A saved tree keeps only its own {self.n_leaves:,} leaves. For more, fit it again."
+            )
+        source = self._whole or Tree(
+            Grown(fitted.predictor.trees, details.node_rows, details.node_values), details
+        )
+        subtree, model = source.pruned(row, how, fitted.layout.schema.is_category), copy.copy(self)
+        vars(model).update(vars(self))
+        notes = self._problem.notes if self._problem else fitted.notes
+        predictor = subtree.ensemble(fitted.predictor.link)
+        model._fitted = replace(fitted, predictor=predictor, details=subtree.details, notes=notes)
+        model._record_train_and_test()
+        return model
+
+    def _pruning_columns(self) -> dict[str, Any]:
+        table = self._fitted.details.pruning
+        return {
+            "cp": table.cp,
+            "splits": table.n_leaves - 1,
+            "leaves": table.n_leaves,
+            "train_error": table.train_error,
+            "cv_error": table.cv_error,
+            "cv_se": table.cv_se,
+            "chosen": table.n_leaves == table.n_leaves[table.chosen],
+        }
+
+    def _pruning(self) -> Curves:
+        return pruning_curves(self._fitted)
+
+    def _document(self) -> Document:
+        return tree_document(self._fitted)
+
+    def _facts(self) -> dict[str, Any]:
+        tables = {"rules": rule_columns(self._fitted), "cp_table": self._pruning_columns()}
+        return super()._facts() | {"n_leaves": self.n_leaves} | tables
+
+
+@with_settings(TreeOptions)
+def tree(data: Data, y: Any, x: Names | None, options: TreeOptions) -> TreeModel:
+    """Grow a classification or regression tree (CART), and prune it by cross-validation.
+
+    Parameters
+    ----------
+    data : path, table or array
+    y : str or array
+        The outcome.
+    x : list of str, optional
+        The predictors. Default: every other column that has no role.
+    {settings}
+
+    Examples
+    --------
+    >>> import weald
+    >>> fit = weald.tree("example:hitters", "Salary", ["Years", "Hits"], max_leaf_nodes=3)
+    >>> fit.rules()["rule"][0]
+    'Years <= 4.5'
+    """
+    return TreeModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)

@@ -1,0 +1,83 @@
+"""Forests for scikit-learn."""
+
+from dataclasses import dataclass
+
+from sklearn.utils.validation import check_is_fitted
+
+from weald.arrays import Floats
+from weald.estimators.base import Classifier, Regressor, documented
+from weald.settings.forest import ForestSettings
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestClassifier(Classifier, ForestSettings):
+    """A random forest for a class.
+
+    Parameters
+    ----------
+    {settings}
+
+    Attributes
+    ----------
+    model_ : weald.Model
+        The fitted model, as `weald.forest` returns it.
+
+    Examples
+    --------
+    >>> import weald
+    >>> X, y = [[1], [2], [3], [7], [8], [9]], ["a", "a", "a", "b", "b", "b"]
+    >>> weald.RandomForestClassifier().fit(X, y).predict([[0], [10]]).tolist()
+    ['a', 'b']
+    """
+
+    _learner = "forest"
+
+    @property
+    def oob_score_(self) -> float:
+        """The out-of-bag accuracy."""
+        check_is_fitted(self)
+        return 1 - self.model_.oob_error
+
+    @property
+    def oob_decision_function_(self) -> Floats:
+        """Each training row's out-of-bag class probabilities."""
+        check_is_fitted(self)
+        return self.model_.oob_proba
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestRegressor(Regressor, ForestSettings):
+    """A random forest for a number.
+
+    Parameters
+    ----------
+    {settings}
+
+    Attributes
+    ----------
+    model_ : weald.Model
+        The fitted model, as `weald.forest` returns it.
+
+    Examples
+    --------
+    >>> import weald
+    >>> X, y = [[1], [2], [3], [7], [8], [9]], [0.0, 0.0, 0.0, 5.0, 5.0, 5.0]
+    >>> weald.RandomForestRegressor(bootstrap=False).fit(X, y).predict([[0], [10]]).tolist()
+    [0.0, 5.0]
+    """
+
+    _learner = "forest"
+
+    @property
+    def oob_score_(self) -> float:
+        """The out-of-bag R²."""
+        check_is_fitted(self)
+        return self.model_.scores.get("out of bag", {}).get("r2", float("nan"))
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        """Each training row's out-of-bag prediction."""
+        check_is_fitted(self)
+        return self.model_.oob_prediction

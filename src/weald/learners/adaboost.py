@@ -1,0 +1,172 @@
+"""AdaBoost: SAMME (Zhu, Zou, Rosset and Hastie 2009), which for two classes is AdaBoost.M1.
+
+A tree with weighted error e among K classes has the vote a = learning rate * (log((1 - e) / e) + log(K - 1)),
+and the rows that it gets wrong gain weight by the factor exp(a). Probabilities are proportional to the
+exponential of each class's votes, which is where the expected exponential loss is least.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.data.dataset import Dataset
+from weald.engine.deep.grower import Grower
+from weald.engine.deep.ranks import rank_table
+from weald.engine.trees import Trees
+from weald.errors import SettingError
+from weald.learners.deep import ensemble_of, resolve_growth, rules_of, training_weights, votes_of
+from weald.model.checks import check_array
+from weald.model.ensemble import Ensemble
+from weald.model.walk import ends_of_walks, routes_of
+from weald.runtime.kernel import kernel
+from weald.runtime.progress import Progress
+from weald.runtime.threads import checkpoint, thread_count
+from weald.settings.adaboost import AdaBoostSettings
+
+_LIGHTEST = 1e-30
+"""Relative to the mean. A weight that reached zero would delete its row for good."""
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class AdaBoostDetails:
+    """By round: the tree's vote and weighted error, and the share of rows that the trees so far misclassify.
+
+    `test_error` is empty without test rows. `scores` are metrics by name, for "train" and "test".
+    """
+
+    tree_weights: Floats
+    tree_errors: Floats
+    train_error: Floats
+    test_error: Floats
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def validate(self, predictor: Ensemble) -> None:
+        for by_round in (self.tree_weights, self.tree_errors, self.train_error):
+            check_array(by_round, np.float64, (len(predictor.trees),))
+        check_array(self.test_error, np.float64, (len(predictor.trees) if self.test_error.size else 0,))
+
+
+@dataclass(frozen=True)
+class AdaBoostFit:
+    predictor: Ensemble
+    details: AdaBoostDetails
+    settings: AdaBoostSettings
+    notes: list[str]
+
+
+def fit_adaboost(data: Dataset, given: AdaBoostSettings, test: Dataset | None = None) -> AdaBoostFit:
+    """`test` rows only have their error recorded."""
+    if not data.outcome.classes:
+        raise SettingError("AdaBoost predicts a class. For a number, use weald.boost.")
+    settings = resolve_growth(given, data, max_depth=1 if given.max_leaf_nodes in (None, "auto") else None)
+    rounds = _Rounds(data, settings)
+    train_error = _StagedError(data)
+    notes: list[str] = []
+    with Progress("Boosting", settings.n_estimators, settings.verbose) as progress:
+        while len(rounds.trees) < settings.n_estimators and not notes:
+            checkpoint()
+            votes, notes = rounds.advance()
+            if votes is not None:
+                train_error.add(votes, rounds.votes[-1])
+            progress.advance()
+    predictor, tree_weights = rounds.ensemble(), np.array(rounds.votes)
+    test_error = staged_errors(predictor, tree_weights, test) if test else np.zeros(0)
+    details = AdaBoostDetails(tree_weights, np.array(rounds.errors), np.array(train_error.path), test_error)
+    return AdaBoostFit(predictor, details, settings, notes)
+
+
+def staged_errors(predictor: Ensemble, tree_weights: Floats, data: Dataset) -> Floats:
+    """The share of `data` that the first 1, 2, 3, ... trees misclassify."""
+    trees, errors = predictor.trees, _StagedError(data)
+    routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
+    classes = (
+        trees.leaf_values.argmax(axis=1)
+        if trees.width > 1
+        else (trees.leaf_values[:, 0] > 0).astype(np.int64)
+    )
+    for tree, vote in enumerate(tree_weights):
+        ends = ends_of_walks(routes, block, np.arange(len(data)), slice(tree, tree + 1))[0]
+        errors.add(classes[trees.child[ends]], vote)
+    return np.array(errors.path)
+
+
+class _Rounds:
+    """The trees so far, with each leaf's class shares, and the weights for the next."""
+
+    def __init__(self, data: Dataset, settings: AdaBoostSettings) -> None:
+        self._data, self._settings = data, settings
+        self._weight = training_weights(settings, data)
+        table = rank_table(data.predictors, thread_count(settings.n_jobs))
+        self._grower = Grower(table, data.y, rules_of(settings, data))
+        self._rng = np.random.default_rng(settings.seed)
+        self.trees: list[Trees] = []
+        self.votes: list[float] = []
+        self.errors: list[float] = []
+
+    def advance(self) -> tuple[Ints | None, list[str]]:
+        """The classes that a new tree gives the rows, if it is kept; and the reason to stop, if any."""
+        data, n_classes, number = self._data, self._data.outcome.n_classes, len(self.trees) + 1
+        grown = self._grower.grow(self._weight, int(self._rng.integers(2**63)))
+        classes = votes_of(grown.node_values, data.outcome).take(self._grower.ends())
+        is_wrong = classes != data.y
+        error = float((self._weight * is_wrong).sum()) / len(data)
+        if error >= 1 - 1 / n_classes - _ROUNDING:
+            advice = "" if self.trees else "; every row gets the same prediction. Try a larger max_depth"
+            return None, [
+                f"{'warning: ' * bool(advice)}stopped, as tree {number:,} is no better than chance{advice}"
+            ]
+        # A perfect tree's vote is infinite. It gets that of half a row's error, above all votes before it.
+        odds = (1 - error) / error if error else 2 * len(data)
+        vote = self._settings.learning_rate * math.log(odds * (n_classes - 1)) + (
+            0 if error else sum(self.votes)
+        )
+        self.trees.append(grown.trees)
+        self.votes.append(vote)
+        self.errors.append(error)
+        if not error:
+            return classes, [f"stopped, as tree {number:,} classifies every training row correctly"]
+        shrink = math.exp(-vote)  # Lowering the rows that are right cannot overflow.
+        weight = self._weight * np.maximum(is_wrong, shrink)
+        self._weight = np.maximum(weight / weight.mean(), _LIGHTEST)
+        return classes, []
+
+    def ensemble(self) -> Ensemble:
+        data, n_classes = self._data, self._data.outcome.n_classes
+        link: Any = "softmax" if n_classes > 2 else "half_logit"
+        if not self.trees:
+            return ensemble_of([Trees.empty(n_classes if n_classes > 2 else 1)], data, link)
+        ensemble = ensemble_of(self.trees, data, link)
+        classes = votes_of(ensemble.trees.leaf_values, data.outcome)[:, None]
+        votes = np.repeat(self.votes, [len(tree.leaf_values) for tree in self.trees])[:, None]
+        values = votes * (classes == np.arange(n_classes) if n_classes > 2 else classes - 0.5)
+        return replace(ensemble, trees=replace(ensemble.trees, leaf_values=values))
+
+
+class _StagedError:
+    """The error of the majority after each round. Only the class that gains a vote can take the lead."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._totals = np.zeros((len(data), data.outcome.n_classes))
+        self._leaders = np.zeros(len(data), np.int64)
+        self.path: list[float] = []
+
+    def add(self, classes: Ints, vote: float) -> None:
+        _add_votes(classes, vote, self._totals, self._leaders)
+        is_wrong = self._leaders != self._data.y
+        weight = self._data.weight
+        self.path.append(
+            (np.count_nonzero(is_wrong) if weight is None else weight[is_wrong].sum()) / len(classes)
+        )
+
+
+@kernel
+def _add_votes(classes: Ints, vote: float, totals: Floats, leaders: Ints) -> None:
+    for row in range(len(classes)):
+        gainer, leader = np.uint64(classes[row]), np.uint64(leaders[row])
+        totals[row, gainer] += vote
+        leaders[row] = gainer if totals[row, gainer] > totals[row, leader] else leader

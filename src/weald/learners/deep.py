@@ -1,0 +1,142 @@
+"""What single trees, forests and AdaBoost share: from settings and data to the deep grower's terms."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.data.dataset import Dataset
+from weald.data.schema import Outcome
+from weald.engine.deep.grower import Rules
+from weald.engine.trees import Trees, concatenate
+from weald.errors import DataError, SettingError, counted, listed
+from weald.model.ensemble import Ensemble
+from weald.model.links import Link
+from weald.settings.common import Roles
+from weald.settings.deep import DeepSettings
+from weald.settings.resolve import columns_per_split, monotone_directions
+
+S = TypeVar("S", bound=DeepSettings)
+
+_CLASS_CRITERIA = ("gini", "entropy")
+
+
+def implied_task(settings: DeepSettings, roles: Roles) -> str | None:
+    """The task that the criterion, an exposure or class weights call for, if the user has not named one."""
+    if roles.task != "auto":
+        return None
+    if settings.criterion != "auto":
+        return "classification" if settings.criterion in _CLASS_CRITERIA else "regression"
+    if getattr(roles, "exposure", None) is not None:
+        return "regression"
+    return None if settings.class_weight is None else "classification"
+
+
+def resolve_growth(settings: S, data: Dataset, **defaults: Any) -> S:
+    """`settings` with no "auto" left. `defaults` are the learner's own; trees otherwise grow in full."""
+    is_class, name = bool(data.outcome.classes), data.outcome.name
+    defaults = {
+        "criterion": "gini" if is_class else "squared_error",
+        "max_leaf_nodes": None,
+        "min_samples_leaf": 1,
+        "min_samples_split": 2,
+        "max_features": None,
+    } | defaults
+    settings = settings.replace(
+        **{name: defaults[name] for name in defaults if getattr(settings, name) == "auto"}
+    )
+    if (settings.criterion in _CLASS_CRITERIA) != is_class:
+        kind = "a class" if is_class else "a number"
+        raise SettingError(f"criterion={settings.criterion!r} does not suit {name!r}, which is {kind} here.")
+    if settings.criterion == "poisson" and not 0 <= data.y.min() <= data.y.max() > 0:
+        raise DataError(
+            f"criterion='poisson' needs counts that are not negative and not all zero, but {name!r} runs "
+            f"from {data.y.min():g} to {data.y.max():g}. Use squared_error, or correct the outcome."
+        )
+    return settings.replace(max_features=columns_per_split(settings.max_features, data.predictors.n_columns))
+
+
+def rules_of(settings: Any, data: Dataset, **others: Any) -> Rules:
+    """The grower's rules, from resolved settings."""
+    schema = data.predictors.schema
+    directions = monotone_directions(settings.monotonic_cst, schema.names, schema.is_category.tolist())
+    if directions.any() and data.outcome.n_classes > 2:
+        raise SettingError("monotonic_cst needs a number or two classes as the outcome. Leave it out.")
+    given = {
+        "max_leaves": settings.max_leaf_nodes,
+        "max_depth": settings.max_depth,
+        "min_leaf": settings.min_samples_leaf,
+        "min_split": settings.min_samples_split,
+        "min_gain": settings.min_split_gain,
+    }
+    return Rules(
+        settings.criterion, data.outcome.n_classes, directions, settings.max_features, **given | others
+    )
+
+
+def training_weights(settings: DeepSettings, data: Dataset) -> Floats:
+    """The rows' own weights times those of their classes, with mean 1."""
+    weight, outcome = np.array(data.weights()), data.outcome
+    if settings.class_weight is None:
+        return weight
+    if not outcome.classes:
+        raise SettingError(f"class_weight is for a class, and {outcome.name!r} is a number here.")
+    labels = data.y.astype(np.int64)
+    if settings.class_weight == "balanced":
+        weight /= np.bincount(labels, weight)[labels]
+    else:
+        weight *= _weights_by_class(settings.class_weight, outcome)[labels]
+    return weight / weight.mean()
+
+
+def _weights_by_class(given: Any, outcome: Outcome) -> Floats:
+    code_of: dict[Any, int] = {}
+    for code, label in enumerate(outcome.coded_classes):  # The command line gives every label as text.
+        code_of |= {str(label).removesuffix(".0"): code, str(label): code, label: code}
+    weights = np.ones(outcome.n_classes)
+    for label, weight in given.items():
+        if label not in code_of:
+            raise SettingError(
+                f"class_weight names {label!r}, but the classes are {listed(outcome.classes)}."
+            )
+        if isinstance(weight, str) or not 0 < weight < np.inf:
+            raise SettingError(f"class_weight for {label!r} must be a number above 0, not {weight!r}.")
+        weights[code_of[label]] = weight
+    return weights
+
+
+def votes_of(values: Floats, outcome: Outcome) -> Ints:
+    """The class code with the largest share in each row of `values`. A tie goes to the first label."""
+    if outcome.n_classes > 2:
+        return values.argmax(axis=1)
+    return (values[:, 0] > 0.5 if outcome.positive else values[:, 0] >= 0.5).astype(np.int64)
+
+
+def plain_losses(values: Floats, y: Floats, outcome: Outcome) -> Floats:
+    """Each row's squared error, or for a class whether it is misclassified."""
+    return (votes_of(values, outcome) != y).astype(float) if outcome.classes else (values[:, 0] - y) ** 2
+
+
+def ensemble_of(parts: Sequence[Trees], data: Dataset, link: Link, averaged: bool = False) -> Ensemble:
+    trees = concatenate(parts, data.predictors.schema.is_category)
+    return Ensemble(trees, np.zeros(len(trees), np.int32), np.zeros(trees.width), link, averaged=averaged)
+
+
+def why_no_split(settings: Any, data: Dataset) -> str:
+    """A note for a model whose trees could not split even once."""
+    limits = {
+        "min_samples_split": settings.min_samples_split,
+        "min_samples_leaf": 2 * settings.min_samples_leaf,
+    }
+    if data.y.min() == data.y.max():
+        reason = f"{data.outcome.name} is the same in every row"
+    elif too_high := [name for name, fewest in limits.items() if len(data) < fewest]:
+        reason = f"{too_high[0]}={getattr(settings, too_high[0])} rules it out on {counted(len(data), 'row')}"
+    elif getattr(settings, "max_p_value", None):
+        reason = f"none reaches max_p_value={settings.max_p_value:g}"
+    elif settings.min_split_gain:
+        reason = f"none gains more than min_split_gain={settings.min_split_gain:g}"
+    else:
+        reason = "no predictor separates the outcome within the limits given"
+    return f"warning: no split was made, as {reason}; every row gets the same prediction"

@@ -1,0 +1,1 @@
+"""Bagging and random forests (Breiman 1996, 2001)."""

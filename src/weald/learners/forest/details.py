@@ -1,0 +1,33 @@
+"""What is kept of a forest, beside its trees."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from weald.arrays import Floats
+from weald.learners.forest.bags import Bags
+from weald.learners.forest.quantiles import LeafOutcomes
+from weald.model.checks import check_array, require
+from weald.model.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class ForestDetails:
+    """`error_path` is the out-of-bag error after each tree; it is empty if the trees saw every row.
+
+    `scores` are metrics by name, for "out of bag" and "test". `outcomes` are kept only on request.
+    """
+
+    bags: Bags
+    error_path: Floats
+    outcomes: LeafOutcomes | None = None
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def validate(self, predictor: Ensemble) -> None:
+        bags = self.bags
+        check_array(self.error_path, np.float64, (len(predictor.trees) if bags.leave_rows_out else 0,))
+        most_draws = 2**31 if bags.with_replacement else bags.n_rows
+        require(0 < bags.n_rows < 2**31 and 0 < bags.n_draws <= most_draws, "the samples are out of range")
+        require(0 <= bags.seed < 2**63 and len(predictor.trees) > 0, "the forest is empty or has no seed")
+        if self.outcomes is not None:
+            self.outcomes.validate(predictor.trees)

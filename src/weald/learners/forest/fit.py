@@ -1,0 +1,95 @@
+"""Fitting a forest. Threads take whole trees."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from weald.arrays import Floats, Ints, Ints32
+from weald.data.dataset import Dataset
+from weald.engine.deep.grower import Grower
+from weald.engine.deep.ranks import rank_table
+from weald.engine.trees import Trees
+from weald.errors import SettingError, counted
+from weald.learners.deep import ensemble_of, resolve_growth, rules_of, training_weights, why_no_split
+from weald.learners.forest.bags import Bags
+from weald.learners.forest.details import ForestDetails
+from weald.learners.forest.out_of_bag import OutOfBag
+from weald.learners.forest.quantiles import LeafOutcomes
+from weald.model.ensemble import Ensemble
+from weald.model.walk import ends_of_walks, routes_of
+from weald.runtime.progress import Progress
+from weald.runtime.threads import in_parallel, thread_count
+from weald.settings.forest import ForestSettings
+
+_FEWEST_TREES, _MOST_TREES, _ROWS_TIMES_TREES = 100, 500, 5_000_000
+
+
+@dataclass(frozen=True)
+class ForestFit:
+    """`out_of_bag` holds each training row's prediction, (rows, width), or NaN. It is not saved."""
+
+    predictor: Ensemble
+    details: ForestDetails
+    out_of_bag: Floats
+    settings: ForestSettings
+    notes: list[str]
+
+
+def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
+    settings: Any = _resolve(given, data)
+    n_threads = thread_count(settings.n_jobs)
+    bags = Bags(len(data), settings.max_samples, bool(settings.bootstrap), settings.seed)
+    trees, out_of_bag = _grow_trees(data, settings, bags, n_threads)
+    predictor = ensemble_of(trees, data, "shares" if data.outcome.classes else "identity", averaged=True)
+    outcomes = LeafOutcomes.of(predictor.trees, data, n_threads) if settings.keep_outcomes else None
+    predictions = out_of_bag.predictions()
+
+    notes = [why_no_split(settings, data)] if len(predictor.trees.column) == len(trees) else []
+    if bags.leave_rows_out and (n_unscored := np.count_nonzero(np.isnan(predictions[:, 0]))):
+        notes.append(f"the out-of-bag score leaves out {counted(int(n_unscored), 'row')} that every tree saw")
+    return ForestFit(
+        predictor, ForestDetails(bags, np.array(out_of_bag.path), outcomes), predictions, settings, notes
+    )
+
+
+def _resolve(settings: ForestSettings, data: Dataset) -> ForestSettings:
+    is_class, n_rows = bool(data.outcome.classes), len(data)
+    if is_class and settings.keep_outcomes:
+        raise SettingError("keep_outcomes is for the quantiles of a number. Leave it out for a class.")
+    n_draws = n_rows if settings.max_samples is None else settings.max_samples
+    if not isinstance(n_draws, numbers.Integral):
+        n_draws = max(1, round(n_draws * n_rows))
+    if n_draws > n_rows:
+        raise SettingError(
+            f"max_samples must be a share up to 1.0, or a count up to the {n_rows:,} training rows."
+        )
+    return resolve_growth(
+        settings.replace(max_samples=int(n_draws)),
+        data,
+        n_estimators=min(max(_FEWEST_TREES, round(_ROWS_TIMES_TREES // n_rows, -1)), _MOST_TREES),
+        max_features="sqrt" if is_class else 1 / 3,
+        min_samples_split=2 if is_class else 5,
+    )
+
+
+def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:
+    rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
+    weight, is_category = training_weights(settings, data), data.predictors.schema.is_category
+    grower = Grower(rank_table(data.predictors, n_threads), data.y, rules)
+    block = data.predictors.block(slice(None if bags.leave_rows_out else 0))
+
+    def grow(number: int) -> tuple[Trees, Ints, Ints32]:
+        counts, seed = bags.draw(number)
+        tree, unseen = grower.grow(counts * weight, seed).trees, (counts == 0).nonzero()[0]
+        ends = ends_of_walks(routes_of(tree, is_category), block, unseen)[0]
+        progress.advance()
+        return tree, unseen, ends
+
+    with Progress("Growing trees", settings.n_estimators, settings.verbose) as progress:
+        grown = in_parallel(grow, range(settings.n_estimators), n_threads)
+    out_of_bag = OutOfBag(data, grown[0][0].width)
+    for tree, unseen, ends in grown if bags.leave_rows_out else []:
+        out_of_bag.add(tree, unseen, ends)
+    return [tree for tree, _, _ in grown], out_of_bag

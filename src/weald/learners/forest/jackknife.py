@@ -1,0 +1,63 @@
+"""Standard errors of a forest's predictions, by the infinitesimal jackknife (Wager, Hastie and Efron 2014).
+
+The variance is the sum over training rows of the squared covariance, across trees, between how often a tree
+has the row and what it predicts. That is a quadratic form in the trees' predictions, so it costs trees² a row
+whatever the number of training rows. Leaving out the form's diagonal removes the bias from having finitely
+many trees. What remains is noisy and may be negative, so each estimate becomes its expectation given that
+the truth is positive, as in Athey, Tibshirani and Wager (2019).
+"""
+
+import math
+
+import numpy as np
+
+from weald.arrays import Floats
+from weald.data.predictors import Predictors
+from weald.engine.trees import Trees
+from weald.learners.forest.bags import Bags
+from weald.model.walk import ends_of_walks, routes_of
+from weald.runtime.threads import blocks, in_parallel
+
+_CELLS_PER_BLOCK = 2**20
+
+
+def standard_errors(trees: Trees, bags: Bags, predictors: Predictors, n_threads: int) -> Floats:
+    """(rows, width)."""
+    n_trees, routes = len(trees), routes_of(trees, predictors.schema.is_category)
+    overlap = _overlap_of_bags(bags, n_trees) / (n_trees * (n_trees - 1))
+    noise_per_variance = math.sqrt(2 * (overlap**2).sum())
+    errors = np.empty((len(predictors), trees.width))
+
+    def estimate(rows: slice) -> None:
+        block = predictors.block(rows)
+        leaves = trees.child[ends_of_walks(routes, block, np.arange(len(block)), slice(0, n_trees))]
+        for k in range(trees.width):
+            deviations = trees.leaf_values[leaves, k]
+            deviations -= deviations.mean(axis=0)
+            between_trees = (deviations**2).sum(axis=0) / (n_trees - 1)
+            unbiased = (deviations * (overlap @ deviations)).sum(axis=0)
+            variance = _given_that_it_is_positive(unbiased, noise_per_variance * between_trees)
+            errors[rows, k] = np.sqrt(variance + between_trees / n_trees)
+
+    in_parallel(estimate, blocks(len(predictors), max(1, _CELLS_PER_BLOCK // n_trees)), n_threads)
+    return errors
+
+
+def _overlap_of_bags(bags: Bags, n_trees: int) -> Floats:
+    """For each pair of different trees, the sum over rows of the product of their centred counts."""
+    counts = np.array([bags.draw(tree)[0].clip(max=255).astype(np.uint8) for tree in range(n_trees)])
+    overlap, share = np.zeros((n_trees, n_trees)), bags.n_draws / bags.n_rows
+    for rows in blocks(bags.n_rows, max(1, _CELLS_PER_BLOCK // n_trees)):
+        centred = counts[:, rows] - share
+        overlap += centred @ centred.T
+    np.fill_diagonal(overlap, 0)
+    # Wager and Athey's (2018) factor for samples without replacement.
+    return overlap if bags.with_replacement else overlap * (1 - 1 / bags.n_rows) / (1 - share) ** 2
+
+
+def _given_that_it_is_positive(estimate: Floats, noise: Floats) -> Floats:
+    """The mean of a normal distribution, cut off below zero."""
+    from scipy.special import erfcx
+
+    ratio = np.divide(estimate, noise, out=np.zeros_like(estimate), where=noise > 0)
+    return np.maximum(0, estimate + noise * math.sqrt(2 / math.pi) / erfcx(-ratio / math.sqrt(2)))

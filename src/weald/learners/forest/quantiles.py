@@ -1,0 +1,121 @@
+"""Quantile regression forests (Meinshausen 2006).
+
+Each tree shares one vote among the training rows in a new row's leaf. The votes weight the training outcomes,
+whose quantiles are the prediction.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from weald.arrays import Floats, Ints, Ints32
+from weald.data.dataset import Dataset
+from weald.data.predictors import Predictors
+from weald.engine.trees import Trees
+from weald.model.checks import check_array, require
+from weald.model.walk import ends_of_walks, routes_of
+from weald.runtime.kernel import inlined, kernel
+from weald.runtime.threads import blocks, in_parallel
+
+_CELLS_PER_BLOCK = 2**18
+_RUN_BITS = 6
+
+
+@dataclass(frozen=True)
+class LeafOutcomes:
+    """The training outcomes in rising order. Leaf l has those at `members[start[l]:start[l + 1]]`."""
+
+    y: Floats
+    weight: Floats
+    start: Ints
+    members: Ints32
+
+    @classmethod
+    def of(cls, trees: Trees, data: Dataset, n_threads: int) -> Self:
+        order = np.argsort(data.y, kind="stable")
+        routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
+        start = np.zeros(len(trees.leaf_values) + 1, np.int64)
+        members = np.empty((len(trees), len(data)), np.int32)
+
+        def list_members(tree: int) -> None:
+            leaves = trees.child[ends_of_walks(routes, block, order, slice(tree, tree + 1))[0]]
+            members[tree] = np.sort(leaves.astype(np.int64) << 32 | np.arange(len(data))) & 0xFFFFFFFF
+            start[1:][leaves.min() : leaves.max() + 1] = np.bincount(leaves - leaves.min())
+
+        in_parallel(list_members, range(len(trees)), n_threads)
+        return cls(data.y[order], data.weights()[order], start.cumsum(), members.ravel())
+
+    def quantiles(self, trees: Trees, predictors: Predictors, levels: Floats, n_threads: int) -> Floats:
+        """(rows, levels)."""
+        routes, order = routes_of(trees, predictors.schema.is_category), np.argsort(levels)
+        places = np.zeros((len(predictors), len(levels)), np.int64)
+
+        def predict(rows: slice) -> None:
+            block = predictors.block(rows)
+            leaves = trees.child[ends_of_walks(routes, block, np.arange(len(block)), slice(0, len(trees)))]
+            votes = np.zeros(((len(self.y) >> _RUN_BITS) + 1, 1 << _RUN_BITS))
+            outcomes = (self.weight, self.start, self.members)
+            _find_quantiles(leaves, *outcomes, levels[order], votes, np.zeros(len(votes)), places[rows])
+
+        in_parallel(predict, blocks(len(predictors), max(1, _CELLS_PER_BLOCK // len(trees))), n_threads)
+        return self.y[places[:, np.argsort(order)]]
+
+    def validate(self, trees: Trees) -> None:
+        check_array(self.y, np.float64, (None,))
+        check_array(self.weight, np.float64, self.y.shape)
+        check_array(self.start, np.int64, (len(trees.leaf_values) + 1,))
+        check_array(self.members, np.int32, (None,))
+        require((self.start >= 0) & (self.start <= len(self.members)), "a leaf's outcomes are out of range")
+        require(
+            len(self.y) > 0 and np.all((self.members >= 0) & (self.members < len(self.y))),
+            "a row is out of range",
+        )
+
+
+@kernel
+def _find_quantiles(
+    leaves: Ints32,
+    weight: Floats,
+    start: Ints,
+    members: Ints32,
+    levels: Floats,
+    votes: Floats,
+    run_votes: Floats,
+    places: Ints,
+) -> None:
+    """`votes` has a row for each run of outcomes, so that runs without a quantile are passed in one step."""
+    n_trees = len(leaves)
+    for row in range(len(places)):
+        for tree in range(n_trees):
+            mates, total = members[start[leaves[tree, row]] : start[leaves[tree, row] + 1]], 0.0
+            for mate in mates:
+                total += weight[mate]
+            for mate in mates:
+                votes[mate >> _RUN_BITS, mate & (votes.shape[1] - 1)] += weight[mate] / total
+                run_votes[mate >> _RUN_BITS] += weight[mate] / total
+        level, so_far = 0, 0.0
+        for run in range(len(votes)):
+            if (
+                level < len(levels)
+                and run_votes[run] > 0
+                and so_far + run_votes[run] >= _due(levels[level], n_trees)
+            ):
+                within = so_far
+                for i in range(votes.shape[1]):
+                    within += votes[run, i]
+                    while (
+                        level < len(levels) and votes[run, i] > 0 and within >= _due(levels[level], n_trees)
+                    ):
+                        places[row, level] = (run << _RUN_BITS) + i
+                        level += 1
+            so_far += run_votes[run]
+            for i in range(votes.shape[1] if run_votes[run] else 0):
+                votes[run, i] = 0.0
+            run_votes[run] = 0.0
+
+
+@inlined
+def _due(level: float, n_trees: int) -> float:
+    """The votes up to a quantile, less a margin for rounding."""
+    return (level - 1e-10) * n_trees

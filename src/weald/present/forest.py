@@ -1,0 +1,37 @@
+"""The summary of a forest."""
+
+import numpy as np
+
+from weald.errors import counted
+from weald.learners.forest.details import ForestDetails
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import Fitted
+from weald.present.common import note_blocks
+from weald.present.curves import Curves
+from weald.present.deep import gain_blocks, score_blocks, title_of
+from weald.present.document import Document, Line
+
+
+def forest_document(fitted: Fitted[Ensemble, ForestDetails]) -> Document:
+    settings, bags, trees = fitted.settings, fitted.details.bags, fitted.predictor.trees
+    n_tried, n_columns = settings.get("max_features"), len(fitted.layout.schema)
+    name = "Bagged trees" if n_tried == n_columns else "Random forest"
+    rows = f"{bags.n_draws:,} rows drawn {'with' if bags.with_replacement else 'without'} replacement"
+    leaves = counted(round(len(trees.leaf_values) / len(trees)), "leaf", "leaves")
+    gains = gain_blocks(fitted)
+    caution = "Influence favours columns with many values; permutation importance does not."
+    return [
+        title_of("Extremely randomised trees" if settings.get("splitter") == "random" else name, fitted),
+        *note_blocks(fitted.notes),
+        Line(f"{counted(len(trees), 'tree')} of about {leaves}; {n_tried} of {n_columns:,} columns a split"),
+        Line(f"Each tree has {rows if bags.leave_rows_out else 'every row'}, seed {bags.seed}"),
+        *score_blocks(fitted.details.scores),
+        *gains,
+        *([Line(caution)] if gains else []),
+    ]
+
+
+def error_curves(fitted: Fitted[Ensemble, ForestDetails]) -> Curves | None:
+    path = fitted.details.error_path
+    name = "Error rate" if fitted.layout.outcome.classes else "Mean squared error"
+    return Curves("Trees", name, np.arange(1, len(path) + 1), {"out of bag": path}) if len(path) else None
