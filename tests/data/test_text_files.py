@@ -133,6 +133,13 @@ def test_a_file_without_a_header_is_noticed(file):
     assert weald.read(path, header_row=None)["column_2"].to_list() == [3.5, 3.0]
 
 
+def test_an_ambiguous_separator_is_refused(file):
+    path = file("name;weight, kg\na;1,5\nb;2,5\n")
+    with pytest.raises(DataError, match="Give separator"):
+        weald.read(path)
+    assert weald.read(path, separator=";")["weight, kg"].to_list() == [1.5, 2.5]
+
+
 def test_years_are_column_names(file):
     assert weald.read(file("town,2019,2020\na,3,1\n")).columns == ["town", "2019", "2020"]
 

@@ -26,8 +26,11 @@ def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
     head = grid.first_filled(text.lines())
     names = grid.column_names(head, reading)
     has_header = reading.header_row is not None
-    if len(names) == 1 and reading.separator is None and any(sign in names[0] for sign in ";\t|"):
-        raise DataError(f"line {head[0].number} ({names[0]!r}) is not split into columns. Give separator.")
+    rivals = [sign for sign in ";\t" if "".join(names).count(sign) >= max(1, len(names) - 1)]
+    if rivals and reading.separator is None:
+        raise DataError(
+            f"line {head[0].number} could be split at {text.separator!r} or at {rivals[0]!r}. Give separator."
+        )
     if len(head) > 1 and all(line.cells[len(names) :] == [""] for line in head[1:]):
         names.append("")  # A separator ends each row, but not the header.
     first_line = head[0].number
@@ -137,7 +140,8 @@ class _Text:
         filled = (line.rstrip("\r\n") for line in self._stream() if line.strip())
         header, *rows = list(islice(filled, grid.HEAD_LINES)) or [""]
         sample = "\n".join([header, *rows[: _SNIFFED_CHARACTERS // (len(header) + 1)]])
+        candidates = "".join(sign for sign in _SEPARATORS if sign in header) or _SEPARATORS
         try:
-            return csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
-        except csv.Error:
-            return ","
+            return csv.Sniffer().sniff(sample, candidates).delimiter
+        except csv.Error:  # One column, or too few regular lines to tell.
+            return candidates[0]
