@@ -1,0 +1,129 @@
+"""What trees predict over two predictors, and after their first few splits. Neither needs any rows."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints
+from weald.data.schema import Schema, Variable
+from weald.engine.trees import LEAF, Trees
+from weald.model.ensemble import Ensemble
+
+_MOST_CELLS = 150
+_TREES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A value on each cell of a grid: `values` is (first cells, second cells, outputs)."""
+
+    variables: list[Variable]
+    edges: list[Floats]
+    values: Floats
+
+
+def first_splits(trees: Trees, count: int, max_depth: int | None = None) -> Bools:
+    """The nodes of one tree that best-first growth splits first."""
+    chosen, waiting = np.zeros(len(trees.column), np.bool_), [(0.0, 0, 0)]
+    while waiting and count:
+        _, node, depth = heapq.heappop(waiting)
+        if trees.column[node] != LEAF and depth != max_depth:
+            chosen[node], count = True, count - 1
+            for child in (trees.child[node], trees.child[node] + 1):
+                heapq.heappush(waiting, (-trees.gain[child], child, depth + 1))
+    return chosen
+
+
+def node_means(trees: Trees) -> Floats:
+    """For each node, the mean of the leaves below it by their training weight: (nodes, width)."""
+    levels = [trees.tree_start[:-1]]
+    while len(left := trees.child[levels[-1][trees.column[levels[-1]] != LEAF]]):
+        levels.append(np.concatenate([left, left + 1]))
+    means = trees.leaf_values[np.where(trees.column == LEAF, trees.child, 0)]
+    for level in reversed(levels):
+        splits = level[trees.column[level] != LEAF]
+        left, share = trees.child[splits], _left_share(trees, splits)[:, None]
+        means[splits] = share * means[left] + (1 - share) * means[left + 1]
+    return means
+
+
+def cut_back(trees: Trees, splits: Bools, node_values: Floats) -> Trees:
+    """`trees` with only some splits. Nodes keep their numbers, though some can no longer be reached."""
+    child = np.where(splits, trees.child, np.arange(len(splits), dtype=np.int32))
+    return replace(trees, column=np.where(splits, trees.column, LEAF), child=child, leaf_values=node_values)
+
+
+def thresholds_of(trees: Trees, column: int) -> Floats:
+    thresholds = np.unique(trees.threshold[trees.column == column])
+    return thresholds[np.abs(thresholds) < 1e300]
+
+
+def raw_surface(
+    ensemble: Ensemble, schema: Schema, columns: Sequence[int], limits: Sequence[tuple[float, float]]
+) -> Surface:
+    """Raw scores over two columns. At a split on any other, both sides count by their training weight.
+
+    Cells end at the thresholds themselves, unless those are too many to see.
+    """
+    trees, variables = ensemble.trees, [schema.variables[j] for j in columns]
+    edges = [
+        _cell_edges(variable, thresholds_of(trees, j), *span)
+        for variable, j, span in zip(variables, columns, limits, strict=True)
+    ]
+    centres = {j: cut[:-1] / 2 + cut[1:] / 2 for j, cut in zip(columns, edges, strict=True)}
+    total = np.zeros((len(edges[0]) - 1, len(edges[1]) - 1, ensemble.n_outputs))
+    for output in np.unique(ensemble.tree_output):
+        roots = trees.tree_start[:-1][ensemble.tree_output == output]
+        for first in range(0, len(roots), _TREES_AT_ONCE):
+            outputs = total[:, :, output : output + trees.width]
+            _add_leaves(trees, schema, roots[first : first + _TREES_AT_ONCE], centres, outputs)
+    return Surface(variables, edges, ensemble.base + ensemble.scale * total)
+
+
+def _cell_edges(variable: Variable, thresholds: Floats, low: float, high: float) -> Floats:
+    if variable.levels:
+        return np.arange(len(variable.levels) + 1) - 0.5
+    inside = thresholds[(low < thresholds) & (thresholds < high)]
+    if len(inside) >= _MOST_CELLS:
+        return np.linspace(low, high, _MOST_CELLS + 1, dtype=np.float64)
+    return np.concatenate([[low], inside, [high]])
+
+
+def _add_leaves(trees: Trees, schema: Schema, nodes: Ints, centres: dict[int, Floats], total: Floats) -> None:
+    """Descend a level at a time. A node covers the product of a set of cells in each column."""
+    shares = np.ones(len(nodes))
+    covers = {j: np.ones((len(nodes), len(cells)), np.bool_) for j, cells in centres.items()}
+    while len(nodes):
+        ends = trees.column[nodes] == LEAF
+        across, up = (cover[ends].astype(np.float64) for cover in covers.values())
+        for k, values in enumerate(trees.leaf_values[trees.child[nodes[ends]]].T):
+            total[:, :, k] += (across.T * (shares[ends] * values)) @ up
+        nodes, shares = nodes[~ends], shares[~ends]
+        left_share = _left_share(trees, nodes)
+        right_share = 1 - left_share
+        for j, cells in centres.items():
+            left, right = covers[j][~ends], covers[j][~ends]
+            on_it = trees.column[nodes] == j
+            goes_left = _cells_going_left(trees, nodes[on_it], cells, schema.is_category[j])
+            left[on_it] &= goes_left
+            right[on_it] &= ~goes_left
+            left_share[on_it] = right_share[on_it] = 1
+            covers[j] = np.concatenate([left, right])
+        nodes = np.concatenate([trees.child[nodes], trees.child[nodes] + 1])
+        shares = np.concatenate([shares * left_share, shares * right_share])
+
+
+def _cells_going_left(trees: Trees, nodes: Ints, cells: Floats, is_category: bool) -> Bools:
+    if not is_category:
+        return cells <= trees.threshold[nodes, None]
+    goes_left = np.zeros((len(nodes), len(cells)), np.bool_)
+    for row, node in enumerate(nodes):
+        goes_left[row, trees.levels_going_left(node)] = True
+    return goes_left
+
+
+def _left_share(trees: Trees, splits: Ints) -> Floats:
+    left, right = (trees.weight[trees.child[splits] + side].astype(np.float64) for side in (0, 1))
+    return np.divide(left, left + right, out=np.full(len(splits), 0.5), where=left + right > 0)

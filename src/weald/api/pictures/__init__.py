@@ -1,0 +1,1 @@
+"""Gathering what each picture and report shows. Importing this package imports matplotlib."""

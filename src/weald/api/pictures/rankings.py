@@ -1,0 +1,78 @@
+"""The pictures and reports of a comparison and of a tuning run."""
+
+from weald.analysis.comparison import Standings
+from weald.analysis.evaluation import roc_curve
+from weald.analysis.tuning import Search
+from weald.api.pictures.gallery import Gallery, Inapplicable, output_of, require_residuals
+from weald.arrays import Floats
+from weald.present import guides
+from weald.present.document import Document
+from weald.present.plots import classes, rankings, residuals
+from weald.present.plots.canvas import Canvas
+from weald.present.report import Report, predictors_document, settings_document
+from weald.settings.base import Label
+from weald.settings.pictures import (
+    ComparisonPicture,
+    ComparisonPictureSettings,
+    TuningPicture,
+    TuningPictureSettings,
+)
+
+
+class ComparisonGallery(Gallery):
+    kinds, settings_type, guides = ComparisonPicture, ComparisonPictureSettings, guides.COMPARISON
+
+    def __init__(self, standings: Standings, summary: Document) -> None:
+        self.standings, self.summary, self.held = standings, summary, standings.held
+        self.rows = rankings.held_rows_phrase(standings)
+
+    def report(self) -> Report:
+        return Report(self.summary, {}, {"Predictors": predictors_document(self.held.predictors.schema)})
+
+    def draw_scores(self, canvas: Canvas) -> None:
+        rankings.draw_standings(canvas, self.standings)
+
+    def draw_gaps(self, canvas: Canvas) -> None:
+        if len(self.standings.entries) < 2:
+            raise Inapplicable("Gaps need two learners or more.")
+        rankings.draw_gaps(canvas, self.standings)
+
+    def draw_residuals(self, canvas: Canvas) -> None:
+        means, held = self._means(), self.held
+        residuals.draw_residuals(canvas, held.y, held.weights(), means, held.outcome.name, self.rows)
+
+    def draw_qq(self, canvas: Canvas) -> None:
+        residuals.draw_qq(canvas, self.held.y, self._means(), self.rows)
+
+    def draw_roc(self, canvas: Canvas, label: Label | None = None) -> None:
+        outcome = self.held.outcome
+        if not outcome.classes:
+            raise Inapplicable("An ROC curve is for classes, and this is a regression. Try 'residuals'.")
+        code = output_of(outcome, label) or int(outcome.n_classes == 2)
+        if len(set(self.held.y == code)) < 2:
+            raise Inapplicable("An ROC curve needs rows both in and out of its class.")
+        curves = {entry.name: roc_curve(entry.held, code) for entry in self.standings.entries}
+        title = f"ROC curves for {outcome.name} = {outcome.coded_classes[code]}"
+        classes.draw_roc(canvas, curves, title, self.rows)
+
+    def _means(self) -> dict[str, Floats]:
+        require_residuals(self.held.outcome, self.held.event is not None)
+        return {entry.name: entry.held.predicted for entry in self.standings.entries}
+
+
+class TuningGallery(Gallery):
+    kinds, settings_type, guides = TuningPicture, TuningPictureSettings, guides.TUNING
+
+    def __init__(self, search: Search, summary: Document) -> None:
+        self.search, self.summary = search, summary
+
+    def report(self) -> Report:
+        return Report(self.summary, {}, {"Settings": settings_document(self.search.best.settings)})
+
+    def draw_scores(self, canvas: Canvas, top: int = 15) -> None:
+        rankings.draw_trials(canvas, self.search, top)
+
+    def draw_settings(self, canvas: Canvas) -> None:
+        if not rankings.varied_settings(self.search):
+            raise Inapplicable("No setting varies between the candidates.")
+        rankings.draw_settings(canvas, self.search)

@@ -1,0 +1,172 @@
+"""The pictures that are read off the trees themselves: the diagram and the partition."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from weald.analysis import regions
+from weald.api.pictures.gallery import Inapplicable, output_of
+from weald.api.pictures.subject import Subject
+from weald.arrays import Floats
+from weald.engine.trees import LEAF
+from weald.errors import SettingError, counted
+from weald.model.ensemble import Ensemble
+from weald.model.links import class_probabilities, inverse_link
+from weald.model.naming import output_phrases
+from weald.present.common import outcome_phrase
+from weald.present.plots.canvas import Canvas
+from weald.present.plots.nodes import Shown, describe_tree
+from weald.present.plots.scales import finite_range
+from weald.present.plots.surface import Overlay, draw_class_surface, draw_surface
+from weald.present.plots.tree import draw_tree
+from weald.settings.base import Label, Names
+
+_SPLITS_OF_A_LONE_TREE, _SPLITS_OF_A_MEMBER, _MOST_SPLITS = 39, 7, 255
+_MOST_LEVELS = 60
+_MOST_ROWS_ON_TOP = 1500
+_MOST_NODES_AVERAGED = 300_000
+
+
+def diagram(
+    canvas: Canvas, subject: Subject, tree: int | None, splits: int | None, max_depth: int | None
+) -> None:
+    whole, is_alone = _ensemble(subject), subject.model.kind == "tree"
+    one = _one_tree(subject, tree or 0)
+    if splits is None:
+        splits = _SPLITS_OF_A_LONE_TREE if is_alone or max_depth is not None else _SPLITS_OF_A_MEMBER
+    if splits > _MOST_SPLITS:
+        raise SettingError(f"A diagram holds at most {_MOST_SPLITS} splits. Print the tree to see more.")
+    chosen = regions.first_splits(one.trees, splits, max_depth)
+    is_a_step = not (is_alone or whole.averaged)
+    values = _node_values(subject, one)
+    if not is_a_step:
+        values = inverse_link(whole.link, values + whole.base)
+    counts = subject.model._fitted.details.node_rows if is_alone else None
+    root, notes = describe_tree(Shown(one.trees, chosen, values, counts, is_a_step), subject.layout)
+    if (n_splits := int(np.count_nonzero(one.trees.column != LEAF))) > chosen.sum():
+        notes.append(f"Only the first {chosen.sum()} of its {counted(n_splits, 'split')} are shown.")
+    title = f"Tree for {outcome_phrase(subject.outcome)}"
+    if not is_alone:
+        title = f"Tree {tree or 0:,} of the {len(whole.trees):,} for {outcome_phrase(subject.outcome)}"
+    if is_a_step:
+        output = output_phrases(subject.outcome, whole.link)[one.tree_output[0]]
+        notes.insert(0, f"A leaf shows what it adds to the {output}.")
+    draw_tree(canvas, root, title, " ".join(notes))
+
+
+def partition(
+    canvas: Canvas,
+    subject: Subject,
+    columns: Names | None,
+    tree: int | None,
+    splits: int | None,
+    n_estimators: int | None,
+    label: Label | None,
+) -> None:
+    ensemble, extent = _part_of_the_model(subject, tree, splits, n_estimators)
+    pair, output = _two_columns(subject, columns), output_of(subject.outcome, label)
+    rows, limits, notes = _rows_on_top(subject, pair)
+    raw = regions.raw_surface(ensemble, subject.schema, pair, limits)
+    scores, outlined = raw.values.reshape(-1, ensemble.n_outputs), len(ensemble.trees) == 1
+    if subject.outcome.classes and output is None:
+        shares = class_probabilities(ensemble.link, scores if scores.shape[1] > 1 else scores[:, 0])
+        surface = replace(raw, values=shares.reshape(*raw.values.shape[:2], -1))
+        draw_class_surface(canvas, surface, [str(c) for c in subject.outcome.coded_classes], rows, outlined)
+        notes.insert(0, "The hue is the predicted class, deeper where it is more probable.")
+    else:
+        means = inverse_link(ensemble.link, scores)[:, [output or 0]]
+        if rows is not None and output is not None:
+            rows = Overlay(rows.positions, (rows.y == output).astype(float))
+        surface = replace(raw, values=means.reshape(*raw.values.shape[:2], 1))
+        draw_surface(canvas, surface, output_phrases(subject.outcome, None)[output or 0], rows, outlined)
+    if np.isin(ensemble.trees.column, [*pair, LEAF], invert=True).any():
+        notes.append("Splits on other predictors are averaged over.")
+    if subject.layout.roles.keys() & {"offset", "exposure"}:
+        notes.append("Regions are for an offset of 0, or an exposure of 1.")
+    canvas.caption(f"Predicted {subject.outcome.name}, by {extent}", " ".join(notes))
+
+
+def _ensemble(subject: Subject) -> Ensemble:
+    if not isinstance(subject.predictor, Ensemble):
+        raise Inapplicable("This model has no trees to draw. Try 'effect', with method='joint' for a map.")
+    if not len(subject.predictor.trees):
+        raise Inapplicable("This model is a constant, with no trees to draw.")
+    return subject.predictor
+
+
+def _one_tree(subject: Subject, tree: int) -> Ensemble:
+    whole = _ensemble(subject)
+    if tree >= len(whole.trees):
+        raise SettingError(f"tree must be below {len(whole.trees):,}, the number of trees; not {tree:,}.")
+    trees = whole.trees.between(tree, tree + 1, subject.schema.is_category)
+    return replace(whole, trees=trees, tree_output=whole.tree_output[tree : tree + 1], trees_per_round=1)
+
+
+def _node_values(subject: Subject, one: Ensemble) -> Floats:
+    """What each node would add to the raw score, were it a leaf."""
+    if one.link == "log" and subject.model.kind == "tree":  # Such a node predicts the mean of the means.
+        return np.log(regions.node_means(replace(one.trees, leaf_values=np.exp(one.trees.leaf_values))))
+    return regions.node_means(one.trees)
+
+
+def _part_of_the_model(
+    subject: Subject, tree: int | None, splits: int | None, n_estimators: int | None
+) -> tuple[Ensemble, str]:
+    """The trees to shade by, and those in words."""
+    whole = _ensemble(subject)
+    if tree is None and splits is None and len(whole.trees) > 1:
+        if whole.averaged and n_estimators is None:
+            n_estimators = max(
+                1, min(whole.n_rounds, _MOST_NODES_AVERAGED * whole.n_rounds // len(whole.trees.column))
+            )
+        part = subject.model._first_rounds(n_estimators)
+        assert isinstance(part, Ensemble)
+        trees = counted(len(part.trees), "tree")
+        return part, trees if part is whole else f"the first {trees}"
+    if n_estimators not in (None, 1):
+        raise SettingError("This picture is of one tree, so n_estimators does not apply. Leave it out.")
+    one = _one_tree(subject, tree or 0)
+    if splits is not None:
+        chosen = regions.first_splits(one.trees, splits)
+        one = replace(one, trees=regions.cut_back(one.trees, chosen, _node_values(subject, one)))
+    extent = counted(int(np.count_nonzero(one.trees.column != LEAF)), "split")
+    return one, extent if len(whole.trees) == 1 else f"{extent} of tree {tree or 0:,}"
+
+
+def _two_columns(subject: Subject, columns: Names | None) -> list[int]:
+    variables = subject.schema.variables
+    if columns is None:
+        pair = [j for j in subject.rank_predictors() if len(variables[j].levels) <= _MOST_LEVELS][:2]
+        if len(pair) < 2:
+            raise Inapplicable("A partition needs two predictors. Try 'effect'.")
+        return pair
+    pair = subject.model._positions(columns)
+    if len(pair) != 2:
+        raise Inapplicable(f"A partition is of two predictors, not {len(pair)}. Name two as columns.")
+    for variable in (variables[j] for j in pair if len(variables[j].levels) > _MOST_LEVELS):
+        raise Inapplicable(f"{variable.name!r} has too many levels for a partition. Try 'effect'.")
+    return pair
+
+
+def _rows_on_top(
+    subject: Subject, pair: list[int]
+) -> tuple[Overlay | None, list[tuple[float, float]], list[str]]:
+    """Some rows, the limits of the two axes, and a note. Without rows, the thresholds set the limits."""
+    if not subject.has_outcome:
+        trees = _ensemble(subject).trees
+        return None, [finite_range(regions.thresholds_of(trees, j), 0.2) for j in pair], []
+    data = subject.model._own_problem().train if subject.table is None else subject.judged
+    if len(data) > _MOST_ROWS_ON_TOP:
+        data = data.take(np.random.default_rng(0).choice(len(data), _MOST_ROWS_ON_TOP, replace=False))
+    positions = np.column_stack([data.predictors.column(j) for j in pair])
+    limits = [finite_range(values) for values in positions.T]
+    seen = np.isfinite(positions).all(axis=1)
+    if subject.is_survival or not seen.any():
+        return None, limits, []
+    y = data.y
+    if data.offset is not None and not subject.outcome.classes:
+        y = y / np.exp(data.offset) if subject.predictor.link == "log" else y - data.offset
+    note = f"Dots are {counted(int(seen.sum()), 'training row' if subject.table is None else 'row')}"
+    note += "" if seen.all() else " that have both values"
+    note += ", drawn at random" if len(data) == _MOST_ROWS_ON_TOP else ""
+    return Overlay(positions[seen], y[seen]), limits, [f"{note}, coloured by their outcome."]

@@ -1,0 +1,100 @@
+"""`weald explain`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from weald.api.model import load
+from weald.cli.fitting import DATA_HELP, check_outputs
+from weald.cli.flags import add_settings, given_settings
+from weald.data.table import to_table
+from weald.errors import SettingError
+from weald.runtime.atomic import replacing
+from weald.settings.pictures import ModelPicture, ModelPictureSettings
+from weald.settings.reading import Reading
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from weald.api.pictures.gallery import Gallery
+
+HELP = "Draw pictures of a saved model, as PNG, SVG or PDF, or write its report."
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a saved model")
+    parser.add_argument(
+        "data", nargs="?", help=f"{DATA_HELP}; most pictures need rows, and a model holds none"
+    )
+    kinds = get_args(ModelPicture)
+    parser.add_argument(
+        "--plot",
+        "--kind",
+        nargs="+",
+        choices=kinds,
+        metavar="KIND",
+        help=f"any of {', '.join(kinds)} (default: all that apply)",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="a .png, .svg or .pdf file for one picture, or a folder for several",
+    )
+    parser.add_argument("--format", choices=_FORMATS, help="of the files in a folder [png]")
+    parser.add_argument("--report", metavar="FILE", help="write an HTML report")
+    parser.add_argument("--y", metavar="NAME", help="the outcome, if not the column that training used")
+    add_settings(parser, ModelPictureSettings, "pictures")
+    add_settings(parser, Reading, "reading the file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings, inputs = given_settings(arguments, ModelPictureSettings), [arguments.model, arguments.data]
+    if not arguments.output and (arguments.plot or settings or not arguments.report):
+        raise SettingError("Say where to write: -o picture.png, -o FOLDER for several, or --report FILE.")
+    check_outputs([arguments.report], inputs)
+    model, reading = load(arguments.model), Reading.from_keywords(given_settings(arguments, Reading))
+    gallery = model._gallery(arguments.data and to_table(arguments.data, reading), arguments.y)
+    if arguments.output:
+        output = Path(arguments.output).expanduser()
+        if output.suffix and not output.is_dir():
+            _check_one_file(output, arguments)
+            check_outputs([arguments.output], inputs)
+            _save(
+                gallery.draw(arguments.plot[0] if arguments.plot else gallery.usual_kind, None, settings),
+                output,
+            )
+        else:
+            figures = _several(gallery, arguments.plot, settings)
+            output.mkdir(parents=True, exist_ok=True)
+            for kind, figure in figures.items():
+                _save(figure, output / f"{kind}.{arguments.format or 'png'}")
+    if arguments.report:
+        gallery.write_report(arguments.report)
+        print(arguments.report)
+
+
+def _check_one_file(output: Path, arguments: argparse.Namespace) -> None:
+    if output.suffix[1:].lower() not in ([arguments.format] if arguments.format else _FORMATS):
+        wanted = f".{arguments.format}" if arguments.format else ".png, .svg or .pdf"
+        raise SettingError(
+            f"The picture's name must end in {wanted}, not {output.suffix}. For HTML, use --report."
+        )
+    if len(arguments.plot or ()) > 1:
+        raise SettingError("A file holds one picture. For several, give -o a folder.")
+
+
+def _several(gallery: "Gallery", kinds: list[str] | None, settings: dict[str, Any]) -> dict[str, "Figure"]:
+    figures, wanting = gallery.draw_several(kinds, settings)
+    if wanting:
+        print(f"note: give data, with the outcome, to draw {', '.join(wanting)} too", file=sys.stderr)
+    return figures
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary)
+    print(path)

@@ -1,0 +1,145 @@
+"""The pictures of a propensity study."""
+
+from typing import Literal
+
+import numpy as np
+from matplotlib.patches import Patch
+
+from weald.analysis.propensity.records import IMBALANCE_LIMIT, Effects, Period, Scores
+from weald.arrays import Floats
+from weald.errors import counted
+from weald.present.common import number
+from weald.present.plots.canvas import WIDTH, Canvas
+from weald.present.plots.intervals import draw_intervals
+from weald.present.plots.scales import finite_range, log_axis, percent_axis
+from weald.present.plots.style import BLUE, GREY, ORANGE, PALE, SMALL, colour, tint
+from weald.present.plots.words import aligned_numbers, capitalised, shortened
+
+_BINS = 30
+
+
+def draw_balance(canvas: Canvas, period: Period, statistic: Literal["smd", "ks"], top: int) -> None:
+    """A Love plot. With three arms or more, each term shows its worst pair."""
+    before, after = (
+        np.fmax.reduce([np.abs(getattr(getattr(pair, stage), statistic)) for pair in period.comparisons])
+        for stage in ("before", "after")
+    )
+    shown = _terms_to_show(before, after, top)
+    before, after, places = before[shown], after[shown], np.arange(len(shown))
+    ax = canvas.rows([period.terms[j].label for j in shown], 0.215)
+    ax.hlines(places, before, after, color=PALE, linewidth=0.9, zorder=1)
+    keys = [
+        *ax.plot(before, places, "o", mfc="white", mec=ORANGE, mew=1.2, clip_on=False),
+        *ax.plot(after, places, "o", color=BLUE, clip_on=False),
+    ]
+    ax.set_xlim(0, 1.05 * np.nanmax([*before, *after, 1.2 * IMBALANCE_LIMIT]))
+    notes = []
+    if statistic == "smd":
+        ax.axvspan(0, IMBALANCE_LIMIT, color=tint(BLUE, 0.09), linewidth=0, zorder=0)
+        notes.append(f"The shaded band ends at {IMBALANCE_LIMIT}, the customary limit.")
+    if len(period.comparisons) > 1:
+        notes.append("Each mark is the largest over the pairs of arms.")
+    if len(shown) < len(period.terms):
+        notes.append(f"The {len(shown)} of {len(period.terms):,} terms that are worst before or after.")
+    names = {"smd": "Absolute standardised mean difference", "ks": "Kolmogorov–Smirnov statistic"}
+    canvas.name_axes(ax, names[statistic])
+    canvas.legend(keys, ["before weighting", "after weighting"])
+    canvas.caption(f"Balance between the arms of {period.treatment}", " ".join(notes))
+
+
+def _terms_to_show(before: Floats, after: Floats, top: int) -> np.ndarray:
+    """Taken in turn from the worst after and the worst before, so that one left unbalanced is seen."""
+    worst_first = [np.argsort(-np.nan_to_num(sizes, nan=-1), kind="stable") for sizes in (after, before)]
+    chosen = list(dict.fromkeys(np.column_stack(worst_first).ravel()))[:top]
+    return worst_first[1][np.isin(worst_first[1], chosen)]
+
+
+def draw_overlap(canvas: Canvas, period: Period, scores: Scores) -> None:
+    probability, labels = scores.probability, _arm_labels(period)
+    if len(labels) == 2:
+        _mirrored_scores(canvas, period, probability[:, 1], labels)
+        note = "Bars are each arm's rows, and outlines the same rows after weighting."
+    else:
+        for k, ax in enumerate(canvas.panels(len(labels), WIDTH, 1.6, across=1)):
+            edges = np.linspace(*_score_range(probability[:, k]), _BINS + 1)
+            for arm in range(len(labels)):
+                ax.stairs(_shares(probability[period.arm == arm, k], edges), edges, color=colour(arm), lw=1.4)
+            percent_axis(ax.yaxis)
+            canvas.name_axes(ax, f"Probability of {labels[k]}", "Share of arm")
+        canvas.legend([Patch(color=colour(arm)) for arm in range(len(labels))], labels)
+        note = "Each arm's rows, before weighting."
+    canvas.caption("Overlap of the propensity scores", note)
+
+
+def _mirrored_scores(canvas: Canvas, period: Period, score: Floats, labels: list[str]) -> None:
+    ax, edges = canvas.panel(), np.linspace(*_score_range(score), _BINS + 1)
+    for arm, side in ((1, 1), (0, -1)):
+        mine = period.arm == arm
+        ax.stairs(side * _shares(score[mine], edges), edges, fill=True, color=tint(colour(arm), 0.42))
+        ax.stairs(side * _shares(score[mine], edges, period.weights[mine]), edges, color=colour(arm), lw=1.3)
+    ax.axhline(0, color="white", linewidth=1.3)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{round(abs(100 * share), 6):g}%")
+    canvas.name_axes(ax, f"Propensity score: the probability of {labels[1]}", "Share of arm")
+    canvas.legend([Patch(fc=tint(colour(arm), 0.42), ec=colour(arm)) for arm in (1, 0)], labels[::-1])
+
+
+def draw_weights(canvas: Canvas, period: Period, weights: Floats) -> None:
+    """A histogram for each arm, of its weights relative to their mean, with the largest marked singly."""
+    kept = [weights[(period.arm == arm) & (weights > 0)] for arm in range(len(period.arms))]
+    relative = [mine / mine.mean() for mine in kept]
+    low, high = min(min(map(np.min, relative)) / 1.15, 0.5), max(max(map(np.max, relative)) * 1.15, 2)
+    edges = np.geomspace(max(low, high * 1e-6), high, 44)
+    ax = canvas.rows(_arm_labels(period), 1.05 if len(kept) <= 4 else 0.8)
+    for arm, mine in enumerate(relative):
+        counts, floor = np.histogram(np.maximum(mine, edges[0]), edges)[0], arm + 0.3
+        ax.stairs(
+            floor - 0.6 * counts / counts.max(), edges, baseline=floor, fill=True, fc=tint(colour(arm), 0.6)
+        )
+        ax.vlines(np.sort(mine)[-10:], floor + 0.02, floor + 0.11, color=colour(arm), linewidth=1)
+        words = f"{counted(len(mine), 'row')} count as {number(mine.sum() ** 2 / (mine @ mine), 3)}"
+        ax.text(1, arm - 0.33, words, transform=ax.get_yaxis_transform(), ha="right", va="bottom", size=SMALL)
+    log_axis(ax.xaxis, edges[0], high)
+    ax.set(xlim=(edges[0], high), ylim=(len(kept) - 0.5, -0.5))
+    canvas.name_axes(ax, "Weight, relative to the arm's mean")
+    canvas.caption("Weights", "Ticks mark the ten largest weights of each arm. The scale is logarithmic.")
+
+
+def draw_estimates(canvas: Canvas, effects: Effects, treatment: str, estimand: str, measure: str) -> None:
+    rows = [row for row in effects.estimates if row.measure == measure]
+    several = len({(row.treated, row.control) for row in rows}) > 1
+    pairs = [f"{shortened(row.treated, 10)} vs {shortened(row.control, 10)}, " * several for row in rows]
+    points, low, high = np.array([(row.estimate, row.ci_low, row.ci_high) for row in rows]).T
+    words = np.reshape(aligned_numbers(np.concatenate([points, low, high])), (3, -1))
+    ax = draw_intervals(
+        canvas,
+        [pair + row.method for pair, row in zip(pairs, rows, strict=True)],
+        (points, low, high),
+        [row.method == effects.method for row in rows],
+        [f"{estimate} ({start} to {end})" for estimate, start, end in words.T],
+    )
+    no_effect = 1.0 if "ratio" in measure else 0.0
+    ax.axvline(no_effect, color=GREY, linewidth=0.9, zorder=1)
+    ends = np.concatenate([low, high, [no_effect]])
+    if no_effect:
+        first, last = np.exp(finite_range(np.log(ends[ends > 0]), 0.06))
+        log_axis(ax.xaxis, first, last)
+        ax.set_xlim(first, last)
+    else:
+        ax.set_xlim(finite_range(ends, 0.06))
+    canvas.name_axes(ax, capitalised(f"{measure} {'in' if not no_effect else 'of'} {effects.outcome}"))
+    note = f"{estimand}, with 95% intervals. It assumes no unmeasured confounding."
+    canvas.caption(f"Effect of {treatment} on {effects.outcome}", note)
+
+
+def _arm_labels(period: Period) -> list[str]:
+    return [f"{shortened(period.treatment, 20)} = {shortened(arm.label, 14)}" for arm in period.arms]
+
+
+def _score_range(score: Floats) -> tuple[float, float]:
+    low, high = finite_range(score, 0.01)
+    return max(0.0, low), min(1.0, high)
+
+
+def _shares(values: Floats, edges: Floats, weights: Floats | None = None) -> Floats:
+    totals = np.histogram(values, edges, weights=weights)[0]
+    return np.asarray(totals / (totals.sum() or 1))

@@ -1,0 +1,60 @@
+"""Fitting a user's words into a picture."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from weald.arrays import Floats
+from weald.present.document import Line
+from weald.present.plots.style import SMALL
+from weald.present.text import to_text
+
+POINTS_PER_INCH = 72
+
+
+def shortened(text: object, most: int = 32) -> str:
+    """One printable line. The middle is what goes, since related names differ at one end or the other."""
+    line = to_text([Line(str(text))])
+    if len(line) <= most:
+        return line
+    return f"{line[: most // 2].rstrip()}…{line[-((most - 1) // 2) :].lstrip()}"
+
+
+def wrapped(text: str, points: float, size: float = SMALL, most_lines: int = 4) -> str:
+    """`text` on as few lines, no wider than `points`, as hold it, and those of even length."""
+    line = shortened(text, 1000)
+    per_line = max(6, int(len(line) * points / max(1.0, text_width(line, size))))
+    if len(line) <= per_line:
+        return line
+    while True:
+        lines = textwrap.wrap(shortened(line, (per_line - 3) * most_lines), per_line, break_on_hyphens=False)
+        if per_line <= 6 or widest(lines, size) <= points:
+            return "\n".join(lines)
+        per_line -= 1
+
+
+def widest(texts: Iterable[str], size: float = SMALL) -> float:
+    return max((text_width(line, size) for text in texts for line in text.split("\n")), default=0.0)
+
+
+@lru_cache(maxsize=4096)
+def text_width(line: str, size: float) -> float:
+    """In points."""
+    return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), False)[0])
+
+
+def capitalised(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]
+
+
+def aligned_numbers(values: Floats, sign: str = "") -> list[str]:
+    """Numbers to be read together: all have the decimals that give the largest three digits."""
+    largest = float(np.abs(values).max(initial=0)) or 1.0
+    decimals = max(0, 2 - math.floor(math.log10(largest)))
+    form = f"{sign}z,.{decimals}f" if decimals <= 7 and largest < 1e12 else f"{sign}.2e"
+    return [format(value, form).replace("-", "−") for value in values]

@@ -1,0 +1,81 @@
+"""The report: one HTML file that needs no script, font or network."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from matplotlib.figure import Figure
+
+from weald import __version__
+from weald.data.schema import Schema, Variable
+from weald.errors import counted, listed
+from weald.present.document import Document, Grid
+from weald.present.html import render
+from weald.present.plots.words import shortened
+from weald.runtime.atomic import PathLike, replacing
+
+_WIDEST_BESIDE_ITS_GUIDE = 6.6
+
+
+@dataclass(frozen=True)
+class Report:
+    """The `summary` opens with a `Title`. `findings` precede the pictures, and `details` follow them."""
+
+    summary: Document
+    findings: Mapping[str, Document]
+    details: Mapping[str, Document]
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A picture as the address of an image, with its size in inches, and how to read it."""
+
+    title: str
+    address: str
+    width: float
+    height: float
+    guide: str
+
+    @classmethod
+    def of(cls, figure: Figure, guide: str) -> Self:
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+        return cls(figure.get_suptitle(), address, figure.get_figwidth(), figure.get_figheight(), guide)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > _WIDEST_BESIDE_ITS_GUIDE
+
+
+def write_report(path: PathLike, report: Report, exhibits: Sequence[Exhibit], wanting: Sequence[str]) -> None:
+    """`wanting` are the kinds of picture that could not be drawn for lack of data."""
+    page = render("report.html", report=report, exhibits=exhibits, wanting=wanting, version=__version__)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def predictors_document(schema: Schema) -> Document:
+    rows = [[one.name, _kind_phrase(one), "yes" if one.has_gaps else ""] for one in schema.variables]
+    return [Grid(["name", "kind", "gaps"], rows, "<<<")]
+
+
+def settings_document(settings: Mapping[str, Any]) -> Document:
+    rows = [[name, _setting_phrase(value)] for name, value in settings.items() if value is not None]
+    return [Grid([], rows, "<<")]
+
+
+def _kind_phrase(variable: Variable) -> str:
+    if not variable.levels:
+        return variable.kind
+    levels = counted(len(variable.levels), "ordered level" if variable.kind == "ordered" else "level")
+    # The levels of a column that has many may well identify people.
+    return f"{levels}: {shortened(listed(variable.levels, 6), 70)}" if len(variable.levels) <= 6 else levels
+
+
+def _setting_phrase(value: Any) -> str:
+    if isinstance(value, list) and len(value) > 20:
+        return counted(len(value), "value")
+    return f"{value:.6g}" if isinstance(value, float) else shortened(value, 120)
