@@ -17,7 +17,7 @@ from weald.engine.deep.grower import Grower
 from weald.engine.deep.ranks import rank_table
 from weald.engine.trees import Trees
 from weald.errors import SettingError
-from weald.learners.deep import ensemble_of, resolve_growth, rules_of, training_weights, votes_of
+from weald.learners.deep import ensemble_of, resolve_growth, rules_of, votes_of
 from weald.model.checks import check_array
 from weald.model.ensemble import Ensemble
 from weald.model.walk import ends_of_walks, routes_of
@@ -99,7 +99,7 @@ class _Rounds:
 
     def __init__(self, data: Dataset, settings: AdaBoostSettings) -> None:
         self._data, self._settings = data, settings
-        self._weight = training_weights(settings, data)
+        self._weight = np.array(data.weights())
         table = rank_table(data.predictors, thread_count(settings.n_jobs))
         self._grower = Grower(table, data.y, rules_of(settings, data))
         self._rng = np.random.default_rng(settings.seed)

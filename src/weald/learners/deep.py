@@ -23,14 +23,12 @@ _CLASS_CRITERIA = ("gini", "entropy")
 
 
 def implied_task(settings: DeepSettings, roles: Roles) -> str | None:
-    """The task that the criterion, an exposure or class weights call for, if the user has not named one."""
+    """The task that the criterion or an exposure calls for, if the user has not named one."""
     if roles.task != "auto":
         return None
     if settings.criterion != "auto":
         return "classification" if settings.criterion in _CLASS_CRITERIA else "regression"
-    if getattr(roles, "exposure", None) is not None:
-        return "regression"
-    return None if settings.class_weight is None else "classification"
+    return None if getattr(roles, "exposure", None) is None else "regression"
 
 
 def resolve_growth(settings: S, data: Dataset, **defaults: Any) -> S:
@@ -75,22 +73,14 @@ def rules_of(settings: Any, data: Dataset, **others: Any) -> Rules:
     )
 
 
-def training_weights(settings: DeepSettings, data: Dataset) -> Floats:
-    """The rows' own weights times those of their classes, with mean 1."""
-    weight, outcome = np.array(data.weights()), data.outcome
-    if settings.class_weight is None:
-        return weight
+def class_weights(given: Any, data: Dataset) -> Floats:
+    """The setting `class_weight`, by class code."""
+    outcome = data.outcome
     if not outcome.classes:
         raise SettingError(f"class_weight is for a class, and {outcome.name!r} is a number here.")
-    labels = data.y.astype(np.int64)
-    if settings.class_weight == "balanced":
-        weight /= np.bincount(labels, weight)[labels]
-    else:
-        weight *= _weights_by_class(settings.class_weight, outcome)[labels]
-    return weight / weight.mean()
-
-
-def _weights_by_class(given: Any, outcome: Outcome) -> Floats:
+    if given == "balanced":
+        totals = np.bincount(data.y.astype(np.int64), data.weight, outcome.n_classes)
+        return 1 / np.where(totals > 0, totals, np.inf)
     code_of: dict[Any, int] = {}
     for code, label in enumerate(outcome.coded_classes):  # The command line gives every label as text.
         code_of |= {str(label).removesuffix(".0"): code, str(label): code, label: code}

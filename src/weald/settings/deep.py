@@ -16,6 +16,11 @@ from weald.settings.common import (
     MonotonicCst,
 )
 
+ClassWeight = Annotated[
+    Mapping[Any, float] | Literal["balanced"] | None,
+    About("How much the rows of each class named count; or balanced, so that all classes count the same."),
+]
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DeepSettings(Common):
@@ -30,7 +35,3 @@ class DeepSettings(Common):
     min_split_gain: MinSplitGain = 0.0
     max_features: MaxFeatures = "auto"
     monotonic_cst: MonotonicCst = None
-    class_weight: Annotated[
-        Mapping[Any, float] | Literal["balanced"] | None,
-        About("A weight for the rows of each class named; or balanced, so that all classes weigh the same."),
-    ] = None

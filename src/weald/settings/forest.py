@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from weald.settings.base import About, Auto
 from weald.settings.common import Roles
-from weald.settings.deep import DeepSettings
+from weald.settings.deep import ClassWeight, DeepSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -23,6 +23,7 @@ class ForestSettings(DeepSettings):
         int | float | None,
         About("Rows drawn for each tree: a count, or a share. Default: as many as there are.", above=0),
     ] = None
+    class_weight: ClassWeight = None
     splitter: Annotated[
         Literal["best", "random"],
         About("Try every threshold of a column, or one at random (extremely randomised trees)."),

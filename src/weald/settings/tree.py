@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from weald.settings.base import About, Auto
 from weald.settings.common import Offsets, Roles
-from weald.settings.deep import DeepSettings
+from weald.settings.deep import ClassWeight, DeepSettings
 
 PruneLoss = Literal["misclassification", "brier", "squared_error", "poisson"]
 
@@ -38,6 +38,7 @@ class TreeSettings(DeepSettings):
             "Split only where p, adjusted for the search over splits, is at most this.", above=0, at_most=1
         ),
     ] = None
+    class_weight: ClassWeight = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

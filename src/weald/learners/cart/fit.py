@@ -16,7 +16,7 @@ from weald.errors import SettingError
 from weald.learners.cart.details import TreeDetails
 from weald.learners.cart.pruning import Pruner, Walked
 from weald.learners.cart.significance import significant_splits, split_p_values
-from weald.learners.deep import resolve_growth, rules_of, training_weights, why_no_split
+from weald.learners.deep import class_weights, resolve_growth, rules_of, why_no_split
 from weald.model.ensemble import Ensemble
 from weald.model.links import Link
 from weald.model.walk import ends_of_walks, routes_of
@@ -121,7 +121,11 @@ class _Nursery:
 
     def __init__(self, data: Dataset, settings: TreeSettings, shuffle: bool) -> None:
         self._data, self._settings, self._is_category = data, settings, data.predictors.schema.is_category
-        self._y, self._weight = np.array(data.y), training_weights(settings, data)
+        self._y, self._weight = np.array(data.y), np.array(data.weights())
+        if settings.class_weight is not None:
+            self._weight *= class_weights(settings.class_weight, data)[data.y.astype(np.int64)]
+            self._weight /= self._weight.mean()
+        self._design_effect = float(np.mean(self._weight**2))
         if data.offset is not None:
             self._y, self._weight = self._y / np.exp(data.offset), self._weight * np.exp(data.offset)
         self._squares = Pruner("squared_error", data.outcome, self._y, self._weight)
@@ -177,7 +181,6 @@ class _Nursery:
 
     def _stopped_at(self, max_p_value: float, tree: Walked) -> Grown:
         settings: Any = self._settings
-        weight = training_weights(settings, self._data)
         variables = self._data.predictors.schema.variables
         p_values = split_p_values(
             tree.grown,
@@ -185,7 +188,7 @@ class _Nursery:
             self._table.columns["gap_rank"] + [variable.has_gaps for variable in variables],
             self._is_category,
             settings.min_samples_leaf,
-            design_effect=float(np.mean(weight**2)),
+            self._design_effect,
         )
         splits = significant_splits(tree.grown, p_values, max_p_value, settings.max_leaf_nodes)
         return tree.grown.keeping(splits, self._is_category)

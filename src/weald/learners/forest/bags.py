@@ -4,28 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weald.arrays import Floats
-from weald.runtime.hashing import mix
+from weald.arrays import Floats, Ints
+from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import kernel
 
 
 @dataclass(frozen=True)
 class Bags:
-    """Each tree draws `n_draws` of `n_rows`."""
+    """Each tree draws `draws[s]` of the `sizes[s]` rows of stratum s: all the rows, or else one class."""
 
-    n_rows: int
-    n_draws: int
+    sizes: list[int]
+    draws: list[int]
     with_replacement: bool
     seed: int
 
     @property
     def leave_rows_out(self) -> bool:
-        return self.n_rows > 1 and (self.with_replacement or self.n_draws < self.n_rows)
+        return max(self.sizes) > 1 and (self.with_replacement or self.draws != self.sizes)
 
-    def draw(self, tree: int) -> tuple[Floats, int]:
+    def places(self, y: Floats) -> Ints | slice:
+        """Where each training row stands when the strata are laid end to end."""
+        return np.argsort(np.argsort(y, kind="stable")) if len(self.sizes) > 1 else slice(None)
+
+    def draw(self, tree: int, places: Ints | slice = slice(None)) -> tuple[Floats, int]:
         """How often a tree has each row, and the seed of its other random choices."""
-        counts = np.zeros(self.n_rows)
-        return counts, _draw(self.seed, tree, self.n_draws, self.with_replacement, counts)
+        counts, seed, start = np.zeros(sum(self.sizes)), self.seed, 0
+        for size, n_draws in zip(self.sizes, self.draws, strict=True):
+            seed = _draw(seed, tree, n_draws, self.with_replacement, counts[start : start + size])
+            start += size
+        return counts[places], seed
 
 
 @kernel
@@ -33,6 +40,6 @@ def _draw(seed: int, tree: int, n_draws: int, with_replacement: bool, counts: Fl
     seed, n_rows = mix(mix(seed, 0), tree), len(counts)
     for draw in range(n_draws):
         last = n_rows - 1 if with_replacement else n_rows - n_draws + draw  # Floyd's algorithm.
-        row = np.uint64(int((mix(seed, draw) & (2**53 - 1)) * 2.0**-53 * (last + 1)))
+        row = np.uint64(below(last + 1, seed, draw))
         counts[row if with_replacement or not counts[row] else np.uint64(last)] += 1
     return mix(seed, n_draws)

@@ -12,7 +12,7 @@ from weald.engine.deep.grower import Grower
 from weald.engine.deep.ranks import rank_table
 from weald.engine.trees import Trees
 from weald.errors import SettingError, counted
-from weald.learners.deep import ensemble_of, resolve_growth, rules_of, training_weights, why_no_split
+from weald.learners.deep import class_weights, ensemble_of, resolve_growth, rules_of, why_no_split
 from weald.learners.forest.bags import Bags
 from weald.learners.forest.details import ForestDetails
 from weald.learners.forest.out_of_bag import OutOfBag
@@ -40,7 +40,7 @@ class ForestFit:
 def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
     settings: Any = _resolve(given, data)
     n_threads = thread_count(settings.n_jobs)
-    bags = Bags(len(data), settings.max_samples, bool(settings.bootstrap), settings.seed)
+    bags = _bags(data, settings)
     trees, out_of_bag = _grow_trees(data, settings, bags, n_threads)
     predictor = ensemble_of(trees, data, "shares" if data.outcome.classes else "identity", averaged=True)
     outcomes = LeafOutcomes.of(predictor.trees, data, n_threads) if settings.keep_outcomes else None
@@ -60,7 +60,7 @@ def _resolve(settings: ForestSettings, data: Dataset) -> ForestSettings:
         raise SettingError("keep_outcomes is for the quantiles of a number. Leave it out for a class.")
     n_draws = n_rows if settings.max_samples is None else settings.max_samples
     if not isinstance(n_draws, numbers.Integral):
-        n_draws = max(1, round(n_draws * n_rows))
+        n_draws = max(1, round(n_draws * n_rows)) if n_draws <= 1 else n_rows + 1
     if n_draws > n_rows:
         raise SettingError(
             f"max_samples must be a share up to 1.0, or a count up to the {n_rows:,} training rows."
@@ -74,14 +74,26 @@ def _resolve(settings: ForestSettings, data: Dataset) -> ForestSettings:
     )
 
 
+def _bags(data: Dataset, settings: Any) -> Bags:
+    """Class weights are rates of sampling (Chen, Liaw and Breiman 2004). As factors on the rows they would
+    change little, since trees grow until their leaves are pure."""
+    sizes, rates = np.array([len(data)]), np.ones(1)
+    if settings.class_weight is not None:
+        rates = class_weights(settings.class_weight, data)
+        sizes = np.bincount(data.y.astype(np.int64), minlength=len(rates))
+    draws = np.round(sizes * rates / rates.max() * settings.max_samples / len(data)).clip(1, sizes)
+    return Bags(sizes.tolist(), draws.astype(int).tolist(), bool(settings.bootstrap), settings.seed)
+
+
 def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:
     rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
-    weight, is_category = training_weights(settings, data), data.predictors.schema.is_category
+    weight, is_category = data.weights(), data.predictors.schema.is_category
     grower = Grower(rank_table(data.predictors, n_threads), data.y, rules)
     block = data.predictors.block(slice(None if bags.leave_rows_out else 0))
+    places = bags.places(data.y)
 
     def grow(number: int) -> tuple[Trees, Ints, Ints32]:
-        counts, seed = bags.draw(number)
+        counts, seed = bags.draw(number, places)
         tree, unseen = grower.grow(counts * weight, seed).trees, (counts == 0).nonzero()[0]
         ends = ends_of_walks(routes_of(tree, is_category), block, unseen)[0]
         progress.advance()

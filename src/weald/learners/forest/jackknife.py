@@ -46,13 +46,17 @@ def standard_errors(trees: Trees, bags: Bags, predictors: Predictors, n_threads:
 def _overlap_of_bags(bags: Bags, n_trees: int) -> Floats:
     """For each pair of different trees, the sum over rows of the product of their centred counts."""
     counts = np.array([bags.draw(tree)[0].clip(max=255).astype(np.uint8) for tree in range(n_trees)])
-    overlap, share = np.zeros((n_trees, n_trees)), bags.n_draws / bags.n_rows
-    for rows in blocks(bags.n_rows, max(1, _CELLS_PER_BLOCK // n_trees)):
-        centred = counts[:, rows] - share
+    sizes = np.maximum(bags.sizes, 1)
+    shares = bags.draws / sizes
+    # Wager and Athey's (2018) factor for samples without replacement.
+    factors = np.sqrt(1 - 1 / sizes) / np.where(shares < 1, 1 - shares, np.inf)
+    share, factor = (np.repeat(each, bags.sizes) for each in (shares, factors))
+    overlap = np.zeros((n_trees, n_trees))
+    for rows in blocks(len(share), max(1, _CELLS_PER_BLOCK // n_trees)):
+        centred = (counts[:, rows] - share[rows]) * (1 if bags.with_replacement else factor[rows])
         overlap += centred @ centred.T
     np.fill_diagonal(overlap, 0)
-    # Wager and Athey's (2018) factor for samples without replacement.
-    return overlap if bags.with_replacement else overlap * (1 - 1 / bags.n_rows) / (1 - share) ** 2
+    return overlap
 
 
 def _given_that_it_is_positive(estimate: Floats, noise: Floats) -> Floats:

@@ -81,9 +81,10 @@ def permutation_importance(
     """By column, the mean over trees of the rise in a tree's out-of-bag error when the column is shuffled,
     and the standard error of that mean."""
     routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
+    places = bags.places(data.y)
 
     def rises_in(tree: int) -> Floats:
-        counts, seed = bags.draw(tree)
+        counts, seed = bags.draw(tree, places)
         rows, rises = np.flatnonzero(counts == 0), np.zeros(block.shape[1])
         progress.advance()
         if not len(rows):
