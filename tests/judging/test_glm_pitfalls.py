@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -106,6 +106,25 @@ def test_a_class_absent_from_one_level_costs_a_multinomial_one_coefficient():
 
     assert_allclose(fit.table.ratio, [0.25, 2, np.nan, 0.5])
     assert_allclose(fit.standard_errors["y"]["site = q"], np.sqrt(1 / 10 + 1 / 20 + 1 / 10 + 1 / 5))
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=1000)
+@given(st.integers(0, 10**6), st.sampled_from([0, 2, 3, 5]), st.sampled_from([None, "forward", "both"]))
+def test_any_small_sparse_table_is_fitted_with_no_runaway_estimate_shown(seed, n_classes, select):
+    rng = np.random.default_rng(seed)
+    n_rows = rng.integers(12, 50)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=list("ab"))
+    frame = frame.assign(rare=rng.random(n_rows) < 0.1, site=rng.choice([*"pqrs", None], n_rows))
+    latent = (frame.a * rng.choice([0, 2, 20]) + rng.normal(size=n_rows)).rank().astype(int) - 1
+    frame["y"] = latent * n_classes // n_rows if n_classes else (latent > n_rows / 2) * rng.integers(1, 99, n_rows)
+
+    fit = weald.glm(frame, "y", family="multinomial" if n_classes else "poisson", missing="impute", select=select)
+
+    result = fit.evaluate(frame)
+    assert (result.mcfadden_r2 if n_classes else result.deviance_r2) > -1e-9
+    assert not (fit.table.se > 1e3).any()
+    assert "nan" not in str(fit)
 
 
 def test_an_outlier_is_not_mistaken_for_separation():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.analysis.comparison import Contender, Entry, Splits, Standings, enter, rank
-from weald.api.contenders import LEARNERS, MOST_LEVELS, learner_options, own_contender, refuse_roles
+from weald.api.contenders import LEARNERS, MOST_LEVELS, learner_options, own_contender, refuse_roles, slow_regressions
 from weald.api.result import Result
 from weald.api.signature import with_settings
 from weald.data.problem import Problem, prepare
@@ -134,10 +134,11 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
     """
     problem = prepare(data, y, x, options, "regression" if options.is_for_counts else None)
     splits, origin = _splits(problem, options)
-    learners = _labelled(options.learners or _suitable_learners(problem))
+    chosen, notes = (options.learners, []) if options.learners else _suitable_learners(problem)
+    learners = _labelled(chosen)
     contenders = {label: _contender(learner, problem, options) for label, learner in learners.items()}
     like = Scored(splits.held, splits.held.y, power=1 if options.is_for_counts else None)
-    metric, notes = _metric(learners, like, options.metric)
+    metric, cautions = _metric(learners, like, options.metric)
     entries: list[Entry] = []
     with Progress("Comparing", len(contenders) * len(splits), options.verbose) as progress:
         for label, contender in contenders.items():
@@ -149,7 +150,7 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
                 notes.append(f"{label} was left out: {error}")
     if any(learners[entry.name].name in _REGRESSIONS for entry in entries):
         notes += _fairness_notes(problem)
-    notes += [_attributed(entry.name, note) for entry in entries for note in entry.notes]
+    notes += cautions + [_attributed(entry.name, note) for entry in entries for note in entry.notes]
     if splits.train is not None and len(splits.held) < _FEW_TEST_ROWS:
         notes.append(
             f"{counted(len(splits.held), 'test row')} are few; use cv=10 instead, for a steadier ranking"
@@ -167,10 +168,13 @@ def _splits(problem: Problem, options: CompareOptions) -> tuple[Splits, str]:
     return splits, "in order" if seed is None else f"random, seed {seed}"
 
 
-def _suitable_learners(problem: Problem) -> list[str]:
-    if problem.train.offset is not None:
-        return list(_FOR_COUNTS)
-    return [name for name in LEARNERS if name != "adaboost" or problem.layout.outcome.classes]
+def _suitable_learners(problem: Problem) -> tuple[list[str], list[str]]:
+    """The learners to compare when none is named, and a note on each that would take too long."""
+    names = [name for name in LEARNERS if name != "adaboost" or problem.layout.outcome.classes]
+    names = [name for name in names if name in _FOR_COUNTS or problem.train.offset is None]
+    slow = slow_regressions(problem.train)
+    notes = [f"{name} was left out, as it is slow with so many terms; name it in learners to wait" for name in slow]
+    return [name for name in names if name not in slow], notes
 
 
 def _labelled(learners: Any) -> dict[str, _Entrant]:

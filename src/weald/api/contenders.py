@@ -18,6 +18,7 @@ LEARNERS: tuple[str, ...] = get_args(LearnerName)
 MOST_LEVELS = 50
 """A model that needs a column for each level gets at most this many for one category."""
 
+_MOST_OPERATIONS, _OPERATIONS_PER_CALL = 3e11, 2e6
 _ABOUT_THE_DATA = {*declared(Roles), "categorical", "offset", "exposure", "event", "cluster", "validation"}
 _ON_EVERY_ROW = {"missing": "impute", "max_levels": MOST_LEVELS}
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -48,6 +49,21 @@ def refuse_roles(settings: Mapping[str, Any]) -> None:
         raise SettingError(
             f"{roles[0]} says what the data are, so it cannot differ between models. Give it once."
         )
+
+
+def slow_regressions(data: Dataset) -> list[str]:
+    """Those whose one fit would take over about ten seconds, by a rough count of operations."""
+    widths = [min(MOST_LEVELS, max(2, len(variable.levels))) - 1 for variable in data.predictors.schema.variables]
+    n_equations = max(1, data.outcome.n_classes - 1)
+
+    def fit_of(n_terms: float) -> float:
+        size = n_terms * n_equations
+        return (6 if data.outcome.classes else 1) * (len(data) * size**2 + size**3 + _OPERATIONS_PER_CALL)
+
+    n_steps = min(len(widths), len(data) // 10)
+    n_unscreened = len(widths) if n_equations > 1 else sum(width > 1 for width in widths) + 4
+    stepwise = n_steps * n_unscreened / 2 * fit_of(sum(widths) / len(widths) * n_steps / 2)
+    return [name for name, cost in (("glm", fit_of(sum(widths))), ("stepwise", stepwise)) if cost > _MOST_OPERATIONS]
 
 
 def fit_on(learner: str, options: Any, problem: Problem, rows: Dataset) -> Model[Any, Any]:

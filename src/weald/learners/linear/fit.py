@@ -39,7 +39,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
     data = data if usable.all() else data.take(np.flatnonzero(usable))
     settings = plan.resolve(settings, data, counts is not None)
     perfect = separation.find_perfect_predictors(data, FAMILIES[settings.family])
-    n_equations = max(1, data.outcome.n_classes - 1)
+    n_equations = 1 if settings.select == "forward" else max(1, data.outcome.n_classes - 1)
     design = lay_out(data.predictors, data.weights(), perfect.undecided, settings.max_levels, n_equations)
     whole = _sample(data, design, settings.family, None if counts is None else counts[usable])
     sample = whole.take(perfect.undecided)
@@ -199,7 +199,7 @@ def _details(
 
 
 def _cautions(sample: Sample, estimate: Estimate, details: GlmDetails) -> list[str]:
-    if details.df_residual <= 0:
+    if len(estimate.terms) >= sample.n_observations:
         return ["warning: there are as many terms as rows, so the fit is exact and says nothing; try select"]
     if details.family == "poisson" and details.se == "classical":
         mean = sample.family.mean(estimate.score)[0].clip(min=1e-300)

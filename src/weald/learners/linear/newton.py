@@ -16,7 +16,8 @@ DRIFT = 0.01
 """A score that still moves this far when the likelihood has stopped rising is on its way to infinity."""
 
 _TOLERANCE = 1e-12
-_MOST_STEPS, _MOST_HALVINGS = 200, 40
+_MOST_STEPS = 200
+_SHARES_OF_A_STEP = [0.5**halvings for halvings in range(50)]
 _CELLS_PER_BLOCK = 2**17
 
 
@@ -86,7 +87,10 @@ class Estimate:
 def maximise(
     sample: Sample, terms: list[int], start: Floats | None = None, along: Floats | None = None
 ) -> Estimate:
-    """Fit `terms`, which begin with the constant. `along` holds the only directions in which to move."""
+    """Fit `terms`, which begin with the constant.
+
+    `along` holds orthonormal directions: only those move, under a normal prior as wide as `start` is long.
+    """
     family, response, weight = sample.family, sample.response, sample.weight
     design = sample.design[terms]
     if start is None:
@@ -94,26 +98,32 @@ def maximise(
         start[:, 0] = family.constant(response, weight, sample.offset)
     if sample.is_linear:
         return _least_squares(sample, terms, design, start)
+
+    precision = 1 / max(1.0, float(np.square(start).sum()))
+
+    def objective(beta: Floats, score: Floats) -> float:
+        penalty = 0 if along is None else precision * np.square(beta.ravel() @ along).sum()
+        return float(family.deviance(response, score) @ weight + penalty)
+
     beta, score = start, start @ design + sample.offset
-    deviance = float(family.deviance(response, score) @ weight)
+    deviance = objective(beta, score)
     tolerance = _TOLERANCE * max(float((response @ weight).sum()), _TOLERANCE)
     for _ in range(_MOST_STEPS):
         mean = family.mean(score)
         gradient = ((weight * (response - mean)) @ design.T).ravel()
         curvature = information(family, design, mean, weight)
         if along is None:
-            step = solve(curvature, gradient)
+            step = solve(curvature, gradient, tolerance / 100)
         else:
-            step = along @ solve(along.T @ curvature @ along, along.T @ gradient)
+            gradient -= precision * beta.ravel()
+            step = along @ solve(along.T @ curvature @ along, along.T @ gradient, precision)
         has_converged = step @ gradient <= tolerance
         step = step.reshape(beta.shape)
-        move, share = step @ design, 1.0
-        for _ in range(_MOST_HALVINGS):
-            lowered = float(family.deviance(response, score + share * move) @ weight)
-            if lowered <= deviance + tolerance:
+        move = step @ design
+        for share in _SHARES_OF_A_STEP:
+            if (lowered := objective(beta + share * step, score + share * move)) <= deviance + tolerance:
                 beta, score, deviance = beta + share * step, score + share * move, lowered
                 break
-            share /= 2
         else:
             break
         if has_converged:
@@ -145,10 +155,10 @@ def weighted_gram(design: Floats, weight: Floats) -> Floats:
     return total
 
 
-def solve(matrix: Floats, right: Floats) -> Floats:
+def solve(matrix: Floats, right: Floats, floor: float = 1e-300) -> Floats:
     """A ridge the size of rounding error keeps a matrix that separation has flattened invertible."""
     ridged = matrix.copy()
-    ridged.flat[:: len(matrix) + 1] += 1e-15 * matrix.diagonal() + 1e-300
+    ridged.flat[:: len(matrix) + 1] += 1e-14 * matrix.diagonal() + floor
     return np.asarray(np.linalg.solve(ridged, right))
 
 

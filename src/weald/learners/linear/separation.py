@@ -16,6 +16,7 @@ from weald.learners.linear.families import Family, Gaussian
 from weald.learners.linear.newton import COLLINEAR, DRIFT, Estimate, Sample, information, maximise
 
 _MOST_NAMED = 3
+_VANISHED = 23  # A cell that is exp(-23) = 1e-10 of the largest says nothing of any coefficient.
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ def find_perfect_predictors(data: Dataset, family: Family) -> PerfectPredictors:
 
 
 def living_cells(sample: Sample, estimate: Estimate) -> Bools:
-    """Which cells, (cells, rows), had stopped falling when the fit ended."""
+    """Which cells, (cells, rows), had neither vanished nor were still falling when the fit ended."""
     family = sample.family
     assert not isinstance(family, Gaussian)
-    fall = family.log_cells(estimate.score - estimate.last_move) - family.log_cells(estimate.score)
-    return np.asarray(np.abs(fall) <= DRIFT)
+    log_cells = family.log_cells(estimate.score)
+    fall = family.log_cells(estimate.score - estimate.last_move) - log_cells
+    return np.asarray((np.abs(fall) <= DRIFT) & (log_cells > log_cells.max() - _VANISHED))
 
 
 def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple[Floats, Floats]:
@@ -70,13 +72,14 @@ def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple
 def settle(sample: Sample, terms: list[int], beta: Floats, is_alive: Bools) -> Floats:
     """Finite coefficients to predict with, which leave the living cells as they are.
 
-    The decided rows are fitted as though one row with the average outcome were among them.
+    The decided rows are fitted as though one row with the average outcome were among them, and a
+    weak prior chooses among the ways of doing so.
     """
     free, _ = split_directions(sample, terms, is_alive)
     if free.shape[1] == 0:
         return beta
     is_decided = ~is_alive.all(axis=0)
-    average = (sample.response @ sample.weight + 0.5) / (sample.weight.sum() + len(is_alive) / 2)
+    average = np.minimum(sample.response @ sample.weight / sample.weight.sum(), 1)
     softened = sample.response + is_decided * (average[:, None] - sample.response) / (is_decided.sum() + 1)
     start = beta - (free @ (free.T @ beta.ravel())).reshape(beta.shape)
     return maximise(replace(sample, response=softened), terms, start, along=free).beta

@@ -14,7 +14,7 @@ from weald.learners.linear.screening import ceilings
 from weald.runtime.progress import Progress
 from weald.settings.glm import GlmSettings
 
-_EXACT_FIT = 1e-20
+_EXACT_FIT, _FULLY_SEPARATED = 1e-20, 1e-8
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ class Stepwise:
 
     def _best_entry(self) -> _Move | None:
         """Candidates are fitted in order of promise, until the rest cannot win."""
-        if self.current.deviance <= _EXACT_FIT * self._null_deviance:
+        nothing_left = _EXACT_FIT if self.sample.is_linear else _FULLY_SEPARATED
+        if self.current.deviance <= nothing_left * self._null_deviance:
             return None
         by_wald = self.settings.criterion == "wald"
         limit = float(self.settings.p_enter) if by_wald else self._criterion(self.current)
