@@ -7,8 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.analysis.comparison import Contender, Entry, Splits, Standings, enter, rank
-from weald.api.contenders import LEARNERS, MOST_LEVELS, learner_options, own_contender, refuse_roles, slow_regressions
-from weald.api.result import Result
+from weald.api.contenders import (
+    FOR_COUNTS,
+    LEARNERS,
+    MOST_LEVELS,
+    learner_options,
+    own_contender,
+    refuse_roles,
+    slow_regressions,
+    takes_offsets,
+)
+from weald.api.picturing import ComparisonPicturing
 from weald.api.signature import with_settings
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data, Library, make_frame
@@ -23,7 +32,6 @@ from weald.settings.comparison import CompareOptions
 
 _FOLDS, _FEW_TEST_ROWS = 5, 200
 _REGRESSIONS = ("glm", "stepwise")
-_FOR_COUNTS = {"glm": {"family": "poisson"}, "stepwise": {"family": "poisson"}, "boost": {"loss": "poisson"}}
 
 
 class _Entrant(NamedTuple):
@@ -34,7 +42,7 @@ class _Entrant(NamedTuple):
     estimator: Any = None
 
 
-class Comparison(Result):
+class Comparison(ComparisonPicturing):
     """Learners scored on the same rows. Print it for the table.
 
     Attributes
@@ -171,9 +179,11 @@ def _splits(problem: Problem, options: CompareOptions) -> tuple[Splits, str]:
 def _suitable_learners(problem: Problem) -> tuple[list[str], list[str]]:
     """The learners to compare when none is named, and a note on each that would take too long."""
     names = [name for name in LEARNERS if name != "adaboost" or problem.layout.outcome.classes]
-    names = [name for name in names if name in _FOR_COUNTS or problem.train.offset is None]
+    names = [name for name in names if takes_offsets(name) or problem.train.offset is None]
     slow = slow_regressions(problem.train)
-    notes = [f"{name} was left out, as it is slow with so many terms; name it in learners to wait" for name in slow]
+    notes = [
+        f"{name} was left out, as it is slow with so many terms; name it in learners to wait" for name in slow
+    ]
     return [name for name in names if name not in slow], notes
 
 
@@ -203,14 +213,15 @@ def _entrant(learner: Any) -> _Entrant:
 
 def _contender(entrant: _Entrant, problem: Problem, options: CompareOptions) -> Contender:
     name, settings, estimator = entrant
-    if problem.train.offset is not None and name not in _FOR_COUNTS:
-        raise SettingError(f"{name} cannot take an offset or exposure. Compare {', '.join(_FOR_COUNTS)}.")
+    if problem.train.offset is not None and (estimator is not None or not takes_offsets(name)):
+        able = ", ".join(filter(takes_offsets, LEARNERS))
+        raise SettingError(f"{name} cannot take an offset or exposure. These can: {able}.")
     if estimator is not None:
         from weald.api.outsiders import outside_contender
 
         return outside_contender(estimator, problem, options.seed)
     refuse_roles(settings)
-    implied = _FOR_COUNTS.get(name, {}) if options.is_for_counts else {}
+    implied = FOR_COUNTS.get(name, {}) if options.is_for_counts else {}
     return own_contender(name, learner_options(name, options, {**implied, **settings}), problem)
 
 

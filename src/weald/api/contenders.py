@@ -18,6 +18,14 @@ LEARNERS: tuple[str, ...] = get_args(LearnerName)
 MOST_LEVELS = 50
 """A model that needs a column for each level gets at most this many for one category."""
 
+FOR_COUNTS = {
+    "glm": {"family": "poisson"},
+    "stepwise": {"family": "poisson"},
+    "tree": {"criterion": "poisson"},
+    "forest": {"criterion": "poisson"},
+    "boost": {"loss": "poisson"},
+}
+
 _MOST_OPERATIONS, _OPERATIONS_PER_CALL = 3e11, 2e6
 _ABOUT_THE_DATA = {*declared(Roles), "categorical", "offset", "exposure", "event", "cluster", "validation"}
 _ON_EVERY_ROW = {"missing": "impute", "max_levels": MOST_LEVELS}
@@ -33,6 +41,10 @@ def learner_type(learner: str) -> type[Model[Any, Any]]:
             f"The learners are {', '.join(LEARNERS)}; not {learner!r}.{suggestion(learner, LEARNERS)}"
         )
     return model_type("glm" if learner == "stepwise" else learner)
+
+
+def takes_offsets(learner: str) -> bool:
+    return "offset" in declared(learner_type(learner).options_type)
 
 
 def learner_options(learner: str, shared: Settings, own: Mapping[str, Any]) -> Any:
@@ -53,7 +65,9 @@ def refuse_roles(settings: Mapping[str, Any]) -> None:
 
 def slow_regressions(data: Dataset) -> list[str]:
     """Those whose one fit would take over about ten seconds, by a rough count of operations."""
-    widths = [min(MOST_LEVELS, max(2, len(variable.levels))) - 1 for variable in data.predictors.schema.variables]
+    widths = [
+        min(MOST_LEVELS, max(2, len(variable.levels))) - 1 for variable in data.predictors.schema.variables
+    ]
     n_equations = max(1, data.outcome.n_classes - 1)
 
     def fit_of(n_terms: float) -> float:
@@ -63,7 +77,11 @@ def slow_regressions(data: Dataset) -> list[str]:
     n_steps = min(len(widths), len(data) // 10)
     n_unscreened = len(widths) if n_equations > 1 else sum(width > 1 for width in widths) + 4
     stepwise = n_steps * n_unscreened / 2 * fit_of(sum(widths) / len(widths) * n_steps / 2)
-    return [name for name, cost in (("glm", fit_of(sum(widths))), ("stepwise", stepwise)) if cost > _MOST_OPERATIONS]
+    return [
+        name
+        for name, cost in (("glm", fit_of(sum(widths))), ("stepwise", stepwise))
+        if cost > _MOST_OPERATIONS
+    ]
 
 
 def fit_on(learner: str, options: Any, problem: Problem, rows: Dataset) -> Model[Any, Any]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.learners.linear.details import Coefficients, GlmDetails
+from weald.learners.linear.details import GlmDetails
+from weald.learners.linear.table import Coefficients
 from weald.model.fitted import Fitted
 from weald.present.common import note_blocks, outcome_phrase, rows_phrase
 from weald.present.document import Document, Grid, Line, Title

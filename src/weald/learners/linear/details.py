@@ -1,45 +1,11 @@
-"""What is reported of a regression. These records are saved with it."""
+"""What is reported of a regression. The record is saved with it."""
 
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-from scipy import special
-
-from weald.arrays import Floats
 from weald.learners.linear.inference import Test
 from weald.learners.linear.stepwise import Step
-from weald.model.checks import check_array
-
-
-@dataclass(frozen=True)
-class Coefficients:
-    """The arrays are (equations, terms), with NaN where there is no estimate; `omitted` says why, by term."""
-
-    terms: list[str]
-    estimate: Floats
-    se: Floats
-    df: float
-    omitted: dict[str, str]
-    bases: list[str]
-
-    def __post_init__(self) -> None:
-        check_array(self.estimate, np.float64, (None, len(self.terms)))
-        check_array(self.se, np.float64, self.estimate.shape)
-
-    @property
-    def statistic(self) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.estimate / self.se
-
-    @property
-    def p(self) -> Floats:
-        return np.asarray(2 * special.stdtr(self.df, -np.abs(self.statistic)))
-
-    @property
-    def limits(self) -> tuple[Floats, Floats]:
-        margin = self.se * (special.ndtri(0.975) if math.isinf(self.df) else special.stdtrit(self.df, 0.975))
-        return self.estimate - margin, self.estimate + margin
+from weald.learners.linear.table import Coefficients
 
 
 @dataclass(frozen=True)

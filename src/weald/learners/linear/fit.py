@@ -10,14 +10,14 @@ from weald.data.dataset import Dataset
 from weald.errors import DataError, counted, listed
 from weald.learners.linear import inference, plan, separation
 from weald.learners.linear.design import Design, lay_out
-from weald.learners.linear.details import Coefficients, GlmDetails
+from weald.learners.linear.details import GlmDetails
 from weald.learners.linear.families import FAMILIES
 from weald.learners.linear.newton import Estimate, Sample, independent, maximise, solve
 from weald.learners.linear.stepwise import Step, Stepwise
+from weald.learners.linear.table import COLLINEAR, SEPARATED, Coefficients, tabulate
 from weald.model.linear import LinearModel
 from weald.settings.glm import GlmSettings
 
-COLLINEAR, SEPARATED = "collinear", "no finite estimate"
 _MOST_NOTES = 10
 
 
@@ -54,7 +54,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
     if not (sample.is_linear or estimate.runs_away):
         estimate = maximise(sample, terms, estimate.beta)  # So that the information is that at the maximum.
 
-    coefficients, separation_notes = _coefficients(design, sample, estimate, omitted, settings)
+    coefficients, separation_notes = tabulate(design, sample, estimate, omitted, settings)
     notes += _abridged(perfect.notes) + _abridged(omission_notes) + separation_notes
     details = _details(sample, estimate, coefficients, steps, settings.se)
     notes += _cautions(sample, estimate, details)
@@ -128,46 +128,6 @@ def _select(
     search = Stepwise(sample, candidates, settings)
     search.run()
     return search.current.terms, search.steps
-
-
-def _coefficients(
-    design: Design, sample: Sample, estimate: Estimate, omitted: dict[int, str], settings: GlmSettings
-) -> tuple[Coefficients, list[str]]:
-    """The table in the user's units, the intercept last; and a warning if separation left holes in it."""
-    terms, shape = estimate.terms, estimate.beta.shape
-    conversion = np.kron(np.eye(shape[0]), design.to_users_units(terms))
-    within, is_lost, notes = None, np.zeros(shape, np.bool_), []
-    if estimate.runs_away:
-        is_alive = separation.living_cells(sample, estimate)
-        free, within = separation.split_directions(sample, terms, is_alive)
-        unit_rows = conversion / np.abs(conversion).max(axis=1, keepdims=True)
-        is_lost = (np.linalg.norm(unit_rows @ free, axis=1) > 1e-6).reshape(shape)
-        if is_lost.any():
-            names = [design.terms[term].name for term in np.array(terms)[is_lost.any(axis=0)] if term]
-            rows = counted(int((~is_alive.all(axis=0)).sum()), "row")
-            notes = [
-                f"warning: {listed(names) or 'the intercept'} can predict or rule out an outcome perfectly "
-                f"({rows}); no finite estimate exists"
-            ]
-    variance = ((conversion @ inference.covariance(sample, estimate, settings.se, within)) * conversion).sum(
-        1
-    )
-    shown = [*terms[1:], 0] if settings.select else [*sorted([*terms[1:], *omitted]), 0]
-    table = np.full((2, shape[0], len(design.terms)), np.nan)
-    fitted = np.array([conversion @ estimate.beta.ravel(), np.sqrt(np.maximum(variance, 0))]).reshape(
-        2, *shape
-    )
-    table[:, :, terms] = np.where(is_lost, np.nan, fitted)
-    reasons = {
-        design.terms[term].name: omitted.get(term, SEPARATED)
-        for term in shown
-        if np.isnan(table[0, :, term]).any()
-    }
-    columns = dict.fromkeys(design.terms[term].column for term in shown)
-    bases = [design.bases[column].name for column in columns if column in design.bases]
-    df = inference.residual_df(sample, len(terms), settings.se)
-    names = [design.terms[term].name for term in shown]
-    return Coefficients(names, table[0][:, shown], table[1][:, shown], df, reasons, bases), notes
 
 
 def _details(

@@ -16,6 +16,7 @@ from weald.learners.linear.families import Family, Gaussian
 from weald.learners.linear.newton import COLLINEAR, DRIFT, Estimate, Sample, information, maximise
 
 _MOST_NAMED = 3
+_LEAST_INFORMATION = 1e-6  # A standard error of 1,000 for each standard deviation of a predictor.
 _VANISHED = 23  # A cell that is exp(-23) = 1e-10 of the largest says nothing of any coefficient.
 
 
@@ -53,7 +54,8 @@ def find_perfect_predictors(data: Dataset, family: Family) -> PerfectPredictors:
 def living_cells(sample: Sample, estimate: Estimate) -> Bools:
     """Which cells, (cells, rows), had neither vanished nor were still falling when the fit ended."""
     family = sample.family
-    assert not isinstance(family, Gaussian)
+    if isinstance(family, Gaussian):
+        return np.ones((1, len(sample.weight)), np.bool_)
     log_cells = family.log_cells(estimate.score)
     fall = family.log_cells(estimate.score - estimate.last_move) - log_cells
     return np.asarray((np.abs(fall) <= DRIFT) & (log_cells > log_cells.max() - _VANISHED))
@@ -67,6 +69,14 @@ def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple
     curvature, directions = np.linalg.eigh(flat)
     is_free = curvature <= COLLINEAR * is_alive.shape[1]
     return directions[:, is_free], directions[:, ~is_free]
+
+
+def directions_without_estimate(sample: Sample, estimate: Estimate, is_alive: Bools) -> tuple[Floats, Floats]:
+    """As `split_directions`, but also free are those that only nearly vanished cells have a say in."""
+    free, within = split_directions(sample, estimate.terms, is_alive)
+    curvature, directions = np.linalg.eigh(within.T @ estimate.information @ within)
+    is_known = curvature > _LEAST_INFORMATION
+    return np.hstack([free, within @ directions[:, ~is_known]]), within @ directions[:, is_known]
 
 
 def settle(sample: Sample, terms: list[int], beta: Floats, is_alive: Bools) -> Floats:
