@@ -166,6 +166,10 @@ def test_a_row_of_gaps_keeps_its_place_but_is_not_trained_on(file, prepared):
     assert (problem.rows.train, problem.notes) == (30, [])
 
 
+def test_a_blank_line_in_a_single_column_is_a_gap(file):
+    assert weald.read(file('x\n1\n\nkg\n3\n""\n\n'), skip_rows=4)["x"].to_list() == [1, None, 3, None]
+
+
 def test_ambiguous_numbers_are_decided_by_the_file_or_refused(file, prepared):
     problem = prepared(file("x;y\n1.250;0,5\n2.500;1,25\n3.750;2\n"))
     assert problem.train.predictors.column(0).tolist() == [1250, 2500, 3750]

@@ -20,7 +20,11 @@ class Reading(Settings):
     ] = None
     header_row: Annotated[
         int | Auto | None,
-        About("The line with the column names, from 1; lines above are ignored. None: no names.", at_least=1),
+        About(
+            "The line with the column names, from 1; lines above are ignored. None: no names.",
+            at_least=1,
+            at_most=10**6,
+        ),
     ] = "auto"
     skip_rows: Annotated[
         int | Sequence[int] | None,

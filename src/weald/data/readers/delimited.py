@@ -34,6 +34,8 @@ def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
     if len(head) > 1 and all(line.cells[len(names) :] == [""] for line in head[1:]):
         names.append("")  # A separator ends each row, but not the header.
     first_line = head[0].number
+    if len(names) == 1:
+        text.keep_blank_lines(first_line)
     columns = text.columns(len(names), first_line, has_header)
 
     def line_of(row: int) -> int:
@@ -62,15 +64,10 @@ class _Text:
     """The text of a file, in which ignored lines have been emptied so that the others keep their numbers."""
 
     def __init__(self, content: bytes, reading: Reading) -> None:
-        self.content, skipped = content, grid.ignored_lines(reading)
-        if skipped or reading.header_row not in ("auto", None):
-            lines = enumerate(content.splitlines(), 1)
-            self.content = b"\n".join(
-                b"" if grid.is_ignored(n, skipped, reading) else line for n, line in lines
-            )
-        self.separator = {"tab": "\t", "\\t": "\t"}.get(
-            reading.separator or "", reading.separator
-        ) or self._sniff()
+        self.content, self._ignored = content, grid.ignored_lines(reading)
+        if self._ignored:
+            self.content = b"\n".join(b"" if n in self._ignored else line for n, line in self._numbered())
+        self.separator = "\t" if reading.separator in ("tab", "\\t") else reading.separator or self._sniff()
         if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
             raise SettingError(f"separator must be one character, or 'tab'; not {self.separator!r}.")
 
@@ -91,6 +88,14 @@ class _Text:
             if number >= first and (len(cells) > 1 or (cells and not cells[0].isspace())):
                 yield Line(number, cells)
             number = reader.line_num + 1
+
+    def keep_blank_lines(self, first_line: int) -> None:
+        """In a file of one column, a blank line among the rows is how a gap is written."""
+        self.content = self.content.rstrip()
+        self.content = b"\n".join(
+            line if line.strip() or n < first_line or n in self._ignored else b'""'
+            for n, line in self._numbered()
+        )
 
     def columns(self, width: int, first_line: int, has_header: bool) -> list[Any]:
         first_row = next(islice(self.lines(first_line), has_header, None), None)
@@ -132,6 +137,9 @@ class _Text:
                     f"{width}. Correct it, or give skip_rows={line.number}. If line {first_line} is not the "
                     f"header, give header_row; if the separator is not {self.separator!r}, give separator."
                 )
+
+    def _numbered(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(self.content.splitlines(), 1)
 
     def _stream(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="")

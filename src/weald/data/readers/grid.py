@@ -24,6 +24,7 @@ HEAD_LINES = 30
 
 _TRIAL_CELLS = 5_000
 _FEWEST_ROWS_TO_TOTAL = 3
+_LARGEST_TERM = 1e100
 _SUMMARY_WORD = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -44,12 +45,8 @@ def ignored_lines(reading: Reading) -> set[int]:
     skipped = set(given) if np.iterable(given) else {given}
     if not all(isinstance(line, numbers.Integral) and int(line) >= 1 for line in skipped):
         raise SettingError(f"skip_rows must be line numbers from 1, not {reading.skip_rows!r}.")
-    return skipped
-
-
-def is_ignored(line: int, skipped: set[int], reading: Reading) -> bool:
-    return line in skipped or (
-        reading.header_row not in ("auto", None) and line < int(reading.header_row or 0)
+    return skipped | set(
+        range(1, reading.header_row) if isinstance(reading.header_row, int | np.integer) else ()
     )
 
 
@@ -82,7 +79,8 @@ def without_margins(
     ]
     table = pa.Table.from_arrays([column for _, column in named], [name for name, _ in named])
     is_empty = _empty_rows(table)
-    n_rows = len(is_empty) - int(np.argmin(np.append(is_empty[::-1], False)))
+    n_trailing = int(np.argmin(np.append(is_empty[::-1], False))) if table.num_columns > 1 else 0
+    n_rows = len(is_empty) - n_trailing
     table, is_empty = table.slice(0, n_rows), is_empty[:n_rows]
     source = Source(
         reading,
@@ -165,7 +163,7 @@ def _adds_up(cells: arrow.Array, source: Source) -> bool:
         values = read_text("", cells, replace(source, place=str), "number").as_floats("")
     except DataError:
         return False
-    terms = values[:-1][np.isfinite(values[:-1])]
+    terms = values[:-1][np.abs(values[:-1]) < _LARGEST_TERM]
     return int(np.count_nonzero(terms)) >= _FEWEST_ROWS_TO_TOTAL and bool(
         np.isclose(terms.sum(), values[-1], 1e-4, 0)
     )

@@ -55,8 +55,8 @@ def _in_full(texts: arrow.Array, numbers: arrow.Array) -> arrow.Array:
 
 
 def _find_table(columns: list[arrow.Array], reading: Reading) -> tuple[Any, Source]:
-    skipped, n_lines = grid.ignored_lines(reading), len(columns[0]) if columns else 0
-    lines = [line for line in range(1, n_lines + 1) if not grid.is_ignored(line, skipped, reading)]
+    ignored, n_lines = grid.ignored_lines(reading), len(columns[0]) if columns else 0
+    lines = [line for line in range(1, n_lines + 1) if line not in ignored]
     cells = (grid.Line(line, [column[line - 1].as_py() or "" for column in columns]) for line in lines)
     head = grid.first_filled(cells)
     names = grid.column_names(head, reading)
