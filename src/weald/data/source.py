@@ -22,6 +22,7 @@ class Source:
 
     Attributes
     ----------
+    name : the file's name without its folder, or "" for data in memory.
     is_untyped : every cell arrives as text, as from a CSV file, so text that spells a number is one.
     place : the words for where a row is, such as "line 12".
     decimal : the decimal mark that the file shows as a whole, if it does.
@@ -31,6 +32,7 @@ class Source:
     """
 
     reading: Reading = field(default_factory=Reading)
+    name: str = ""
     is_untyped: bool = False
     place: Callable[[int], str] = _row_number
     decimal: DecimalMark | None = None

@@ -54,6 +54,7 @@ class Adapter(BaseEstimator):
         table = _checked_table(X)
         table.check_alignment(y, "y")
         outcome, settings = self._checked_outcome(table, y), self.get_params(deep=False)
+        roles = {role: _sized(values) for role, values in roles.items()}
         # Every column is listed, so that none is left out and the importances line up with X.
         self.model_ = getattr(weald, self._learner)(
             table, outcome, table.names, task=self._task, **settings, **roles
@@ -116,6 +117,11 @@ class Classifier(ClassifierMixin, Adapter):
         values = super()._checked_outcome(table, y)
         check_classification_targets(values)
         return values
+
+
+def _sized(values: Any) -> Any:
+    """scikit-learn also passes values that can do nothing but become an array."""
+    return np.asarray(values) if hasattr(values, "__array__") and not hasattr(values, "__len__") else values
 
 
 def _checked_table(X: Data, fewest_rows: int = 1) -> Table:

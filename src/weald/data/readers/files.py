@@ -3,6 +3,7 @@
 import gzip
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ def read_file(name: str, reading: Reading) -> tuple[Any, Source]:
     """The Arrow table in a file, on standard input ("-"), or among the examples."""
     path = None if name == "-" else _find(name)
     try:
-        return read_delimited(sys.stdin.buffer.read(), reading) if path is None else _read(path, reading)
+        table, source = _read(path, reading) if path else read_delimited(sys.stdin.buffer.read(), reading)
     except (DataError, pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise DataError(f"Cannot read {'standard input' if path is None else repr(name)}: {error}") from error
+    return table, replace(source, name=Path(name).name if path else "standard input")
 
 
 def _read(path: Path, reading: Reading) -> tuple[Any, Source]:
