@@ -17,7 +17,7 @@ VARIABLES = [
     Variable("prediction", "number"),
     Variable("kind's", "category", ["O'Neil", 'say "x"', "x'); DROP TABLE data; --", "é\\\n"], has_gaps=True),
     Variable("size", "ordered", ["small", "medium", "large"], has_gaps=True),
-    Variable("code", "category", [1, 5, 7]),
+    Variable("code", "category", [1, 5, 7], has_gaps=True),
     Variable("day", "date", has_gaps=True),
 ]
 SCHEMA = Schema(VARIABLES)

@@ -66,6 +66,12 @@ def test_a_grid_is_given_in_the_users_terms():
     assert table.select(pl.col("day").dt.date(), "code").rows() == list(itertools.product(days[::-1], [1, 7]))
 
 
+def test_a_predictor_can_be_given_by_position():
+    model, rows = random_model("regression"), random_rows(9)
+
+    assert model.partial_dependence([3, 4], rows).equals(model.partial_dependence(["size", "code"], rows))
+
+
 def test_a_predictor_called_prediction_keeps_its_column():
     table = random_model("regression").partial_dependence("prediction", random_rows(9), grid=[0.5])
 

@@ -1,5 +1,4 @@
 import sqlite3
-import warnings
 
 import duckdb
 import numpy as np
@@ -14,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import weald
 from random_models import SHAPES, chain_model, random_model, random_rows
 from weald.errors import DataError, SettingError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*unseen levels")
 
 
 def in_duckdb(model, rows):
@@ -42,28 +43,22 @@ def in_onnxruntime(model, rows):
     onnx.checker.check_model(graph, full_check=True)
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    rows = rows.with_columns(pl.col(pl.Date).dt.epoch("s"), pl.col(pl.String).fill_null(""))
-    rows = rows.with_columns(pl.exclude(pl.String).cast(pl.Float64))
+    fed = rows.with_columns(pl.col(pl.Date).dt.epoch("s"), pl.col(pl.String).fill_null(""))
+    fed = fed.with_columns(pl.exclude(pl.String).cast(pl.Float64))
     prediction, *others = session.run(
-        None, {item.name: rows[item.name].to_numpy() for item in session.get_inputs()}
+        None, {item.name: fed[item.name].to_numpy() for item in session.get_inputs()}
     )
-    assert_allclose(others[-1], quietly(model.predict_raw, rows), rtol=1e-12, atol=1e-12)
+    assert_allclose(others[-1], model.predict_raw(rows), rtol=1e-12, atol=1e-12)
     return prediction, others[0]
-
-
-def quietly(predict, rows):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Levels that training never saw")
-        return predict(rows)
 
 
 def assert_predicts_alike(run, model, rows):
     prediction, probabilities = run(model, rows)
     if model.classes is None:
-        assert_allclose(prediction, quietly(model.predict, rows), rtol=1e-12, atol=1e-12)
+        assert_allclose(prediction, model.predict(rows), rtol=1e-12, atol=1e-12)
     else:
-        assert_array_equal(prediction, quietly(model.predict, rows))
-        assert_allclose(probabilities, quietly(model.predict_proba, rows), rtol=1e-12, atol=1e-15)
+        assert_array_equal(prediction, model.predict(rows))
+        assert_allclose(probabilities, model.predict_proba(rows), rtol=1e-12, atol=1e-15)
 
 
 every_runtime = pytest.mark.parametrize("run", [in_duckdb, in_sqlite, in_onnxruntime])
@@ -98,6 +93,17 @@ def test_no_exposure_predicts_no_events(run):
     prediction, _ = run(random_model("counts"), random_rows(5).with_columns(years=0.0))
 
     assert_array_equal(prediction, np.zeros(5))
+
+
+@pytest.mark.parametrize("run", [in_duckdb, in_sqlite])
+def test_sql_reads_huge_integers_and_padded_text_as_predict_does(run):
+    rows = pl.DataFrame({"stamp": [2**60, 2**60 + 3] * 20, "kind": ["a", "a", "b", "b"] * 10})
+    model = weald.tree(rows, np.tile([1.0, 2, 4, 8], 10), min_samples_leaf=1, prune=None)
+    new = pl.DataFrame({"stamp": [2**60 + step for step in (-1, 1, 2, 9)], "kind": [" a", "b ", "a", " b"]})
+
+    assert_allclose(run(model, new)[0], [1, 4, 2, 8])
+    with pytest.raises(DataError, match="'stamp' has whole numbers too large"):
+        model.to_onnx()
 
 
 def test_sqlite_reports_an_absent_column():

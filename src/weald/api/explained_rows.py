@@ -1,5 +1,6 @@
 """What the methods that explain a model share: the rows and columns that they are asked about."""
 
+import numbers
 from typing import Any, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from weald.data.table import Data, Table, to_table
 from weald.errors import DataError, SettingError, listed, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
-from weald.settings.base import About, Names, Setting, as_names
+from weald.settings.base import About, Setting
 
 
 class ExplainedRows(Predicting[P, D]):
@@ -27,8 +28,8 @@ class ExplainedRows(Predicting[P, D]):
             )
         table, layout = to_table(data), self._fitted.layout
         everyone, weights = np.ones(table.n_rows, np.bool_), roles.get("weights")
-        if weights is None and layout.roles.get("weights") in table.names:
-            weights = layout.roles["weights"]
+        if weights is None and (name := layout.roles.get("weights")):
+            weights = table.lookup(name)
         return Rows(
             read_predictors(table, layout.schema),
             np.arange(table.n_rows),
@@ -46,8 +47,14 @@ class ExplainedRows(Predicting[P, D]):
                 )
         return read_offset(table, given["offset"], given["exposure"], np.ones(table.n_rows, np.bool_))
 
-    def _positions(self, columns: Names) -> list[int]:
-        names = as_names(columns) if np.iterable(columns) else [str(columns)]
+    def _positions(self, columns: Any) -> list[int]:
+        """Predictors are known by name, or by position as in scikit-learn."""
+        given = columns if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        by_position = dict(enumerate(self.predictors))
+        names = [
+            by_position.get(int(item), str(item)) if isinstance(item, numbers.Integral) else str(item)
+            for item in given
+        ]
         for name in names:
             if name not in self.predictors:
                 hint = suggestion(name, self.predictors) or f" They are {listed(self.predictors, 12)}."

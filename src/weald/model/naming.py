@@ -24,7 +24,7 @@ def output_phrases(outcome: Outcome, link: Link | None) -> list[str]:
     """What each raw score is, in words; or without a link, what each prediction is."""
     if not outcome.classes:
         return [f"log of predicted {outcome.name}" if link == "log" else f"predicted {outcome.name}"]
-    words = {"logit": "log-odds", "half_logit": "half the log-odds", "softmax": "score"}
+    words = {"logit": "log-odds", "half_logit": "half log-odds", "softmax": "score"}
     return [
         f"{words.get(link or '', 'probability')} of {outcome.name} = {label}"
         for label in output_classes(outcome)

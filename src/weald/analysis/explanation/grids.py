@@ -1,6 +1,6 @@
 """The values at which a predictor's effect is shown: coded, in rising order, with any gap last."""
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from weald.arrays import Floats
 from weald.data.predictors import read_predictors
 from weald.data.schema import Schema, Variable
 from weald.data.table import to_table
-from weald.errors import DataError, SettingError, WealdWarning, listed
+from weald.errors import DataError, SettingError, listed
+from weald.settings.reading import NewRows
 
 
 def spread_grid(variable: Variable, observed: Floats, n_points: int) -> Floats:
@@ -38,11 +39,9 @@ def given_grid(variable: Variable, values: Any) -> Floats:
         raise SettingError(
             f"The grid of {variable.name!r} must be a number of points or a list of values, not {values!r}."
         )
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", WealdWarning)
-        try:
-            coded = read_predictors(to_table({variable.name: values}), Schema([variable]))
-        except WealdWarning:
-            known = listed(variable.levels, 12)
-            raise SettingError(f"The grid of {variable.name!r} may hold only its levels: {known}.") from None
-    return np.unique(coded.column(0))
+    table = to_table({variable.name: values}, NewRows(unseen="error"))
+    try:
+        return np.unique(read_predictors(table, Schema([replace(variable, has_gaps=True)])).column(0))
+    except DataError as error:
+        wanted = f"its levels, {listed(variable.levels, 12)}" if variable.has_levels else f"{variable.kind}s"
+        raise SettingError(f"The grid of {variable.name!r} may hold only {wanted}.") from error

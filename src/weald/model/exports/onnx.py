@@ -10,6 +10,7 @@ from weald import __version__
 from weald.arrays import Bools, Floats
 from weald.data.schema import Layout, Outcome, Schema, Variable
 from weald.engine.trees import LEAF, Trees
+from weald.errors import DataError
 from weald.model.ensemble import Ensemble
 from weald.model.linear import LinearModel
 from weald.model.links import Link
@@ -112,11 +113,17 @@ def _coded(graph: _Graph, variable: Variable) -> str:
     values = graph.input(variable.name, TensorProto.STRING if is_text else TensorProto.DOUBLE)
     if not variable.levels:
         return values
+    keys = np.array(variable.levels, object if is_text else float)
+    if len(set(keys)) < len(keys):
+        raise DataError(
+            f"{variable.name!r} has whole numbers too large for a double to tell apart. "
+            "Subtract a constant from it and fit again, or export to SQL."
+        )
     return graph.add(
         "LabelEncoder",
         values,
         domain="ai.onnx.ml",
-        keys_tensor=numpy_helper.from_array(np.array(variable.levels, object if is_text else float)),
+        keys_tensor=numpy_helper.from_array(keys),
         values_tensor=numpy_helper.from_array(np.arange(len(variable.levels), dtype=float)),
         default_tensor=numpy_helper.from_array(np.array([np.nan])),
     )

@@ -7,10 +7,12 @@ into every use.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
+from weald.data.columns import EXACT_INTEGERS
 from weald.data.schema import Layout, Outcome, Schema, Variable
 from weald.engine.trees import LEAF, Trees
 from weald.errors import DataError
@@ -67,7 +69,7 @@ def _select(columns: dict[str, str], source: str) -> str:
 def _input(variable: Variable, dialect: Dialect) -> str:
     column = _source(variable.name)
     if variable.levels:
-        return f"CAST({column} AS TEXT)" if isinstance(variable.levels[0], str) else column
+        return _level(column, variable)
     if variable.kind == "date" and dialect == "sqlite":
         return f"ROUND((JULIANDAY({column}) - 2440587.5) * 86400, 3)"
     if variable.kind == "date":
@@ -75,6 +77,18 @@ def _input(variable: Variable, dialect: Dialect) -> str:
     # A database that has NaN sorts it above all numbers, whatever its sign. To the model it is a gap.
     number = _as_double(column)
     return f"CASE WHEN {number} > 0 AND -{number} > 0 THEN NULL ELSE {number} END"
+
+
+def _level(column: str, variable: Variable) -> str:
+    """As in `predict`, padding is ignored, and a whole number too large for a float is its nearest level."""
+    levels: list[Any] = variable.levels
+    if isinstance(levels[0], str):
+        text = f"CAST({column} AS TEXT)"
+        return f"TRIM({text})" if all(level == level.strip() for level in levels) else text
+    if variable.kind == "ordered" and isinstance(levels[0], int) and max(map(abs, levels)) >= EXACT_INTEGERS:
+        whens = "".join(f"WHEN {column} <= {(low + high) // 2} THEN {low} " for low, high in pairwise(levels))
+        return f"CASE {whens}WHEN {column} IS NOT NULL THEN {levels[-1]} END"
+    return column
 
 
 def _probabilities(link: Link, outcome: Outcome) -> list[str]:
