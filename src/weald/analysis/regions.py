@@ -87,8 +87,8 @@ def _cell_edges(variable: Variable, thresholds: Floats, low: float, high: float)
         return np.arange(len(variable.levels) + 1) - 0.5
     inside = thresholds[(low < thresholds) & (thresholds < high)]
     if len(inside) >= _MOST_CELLS:
-        return np.linspace(low, high, _MOST_CELLS + 1, dtype=np.float64)
-    return np.concatenate([[low], inside, [high]])
+        return np.linspace(low, high, _MOST_CELLS + 1).astype(np.float64)
+    return np.concatenate([[low], inside, [high]], dtype=np.float64)
 
 
 def _add_leaves(trees: Trees, schema: Schema, nodes: Ints, centres: dict[int, Floats], total: Floats) -> None:

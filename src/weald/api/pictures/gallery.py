@@ -11,6 +11,7 @@ from weald.api.picturing import Where
 from weald.data.schema import Outcome
 from weald.errors import DataError, SettingError, listed, suggestion
 from weald.present.plots.canvas import drawing
+from weald.present.plots.style import COLOURS
 from weald.present.report import Exhibit, Report, write_report
 from weald.runtime.atomic import PathLike
 from weald.runtime.progress import Progress
@@ -94,9 +95,9 @@ class Gallery(ABC):
 
 
 def output_of(outcome: Outcome, label: Label | None) -> int | None:
-    """The position among a model's outputs of the class that the user named, if one was."""
+    """The position of the one class to draw, or None for all. It is the first if colours would run out."""
     if label is None:
-        return None
+        return 0 if outcome.n_classes > len(COLOURS) else None
     if outcome.n_classes <= 2:
         raise SettingError("label chooses among three classes or more. Leave it out.")
     for position, known in enumerate(outcome.classes):

@@ -177,9 +177,9 @@ class ModelGallery(Gallery):
         if threshold != 0.5 and self.outcome.n_classes > 2:
             raise SettingError("threshold is for an outcome with two classes. Leave it out.")
         assessment: Assessment = self._assess(threshold)
-        if (output := output_of(self.outcome, label)) is None:
+        if label is None:
             return assessment
-        wanted = self.outcome.classes[output]
+        wanted = self.outcome.classes[output_of(self.outcome, label) or 0]
         if wanted not in assessment.by_class:
             raise Inapplicable(f"None of these rows has the class {wanted!r}.")
         return replace(

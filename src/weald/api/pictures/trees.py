@@ -44,7 +44,7 @@ def diagram(
     counts = subject.model._fitted.details.node_rows if is_alone else None
     root, notes = describe_tree(Shown(one.trees, chosen, values, counts, is_a_step), subject.layout)
     if (n_splits := int(np.count_nonzero(one.trees.column != LEAF))) > chosen.sum():
-        notes.append(f"Only the first {chosen.sum()} of its {counted(n_splits, 'split')} are shown.")
+        notes.append(f"This shows {chosen.sum()} of the tree's {counted(n_splits, 'split')}, best first.")
     title = f"Tree for {outcome_phrase(subject.outcome)}"
     if not is_alone:
         title = f"Tree {tree or 0:,} of the {len(whole.trees):,} for {outcome_phrase(subject.outcome)}"
@@ -83,7 +83,7 @@ def partition(
         notes.append("Splits on other predictors are averaged over.")
     if subject.layout.roles.keys() & {"offset", "exposure"}:
         notes.append("Regions are for an offset of 0, or an exposure of 1.")
-    canvas.caption(f"Predicted {subject.outcome.name}, by {extent}", " ".join(notes))
+    canvas.caption(f"Predicted {subject.outcome.name} after {extent}", " ".join(notes))
 
 
 def _ensemble(subject: Subject) -> Ensemble:
@@ -139,7 +139,7 @@ def _two_columns(subject: Subject, columns: Names | None) -> list[int]:
         pair = [j for j in subject.rank_predictors() if len(variables[j].levels) <= _MOST_LEVELS][:2]
         if len(pair) < 2:
             raise Inapplicable("A partition needs two predictors. Try 'effect'.")
-        return pair
+        return sorted(pair)
     pair = subject.model._positions(columns)
     if len(pair) != 2:
         raise Inapplicable(f"A partition is of two predictors, not {len(pair)}. Name two as columns.")

@@ -9,10 +9,10 @@ from weald.analysis.evaluation import Assessment, Roc
 from weald.present.common import outcome_phrase
 from weald.present.plots.canvas import WIDTH, Canvas
 from weald.present.plots.scales import named_axis, percent_axis
-from weald.present.plots.style import BLUES, INK, PALE, SMALL, colour, dashes, ink_on, marker
+from weald.present.plots.style import BLUES, COLOURS, INK, PALE, SMALL, colour, ink_on, marker
 from weald.present.plots.words import POINTS_PER_INCH, shortened, widest
 
-_MOST_CURVES = 7
+_MOST_CURVES = len(COLOURS)
 _POINTS_ON_A_CURVE = 2000
 _MOST_CLASSES_COUNTED = 30
 
@@ -28,7 +28,7 @@ def draw_roc(
         notes.append(f"The {_MOST_CURVES} of {len(curves):,} curves with the lowest AUC.")
     keys, labels = [], []
     for k, (name, curve) in enumerate((name, curves[name]) for name in names):
-        keys += ax.plot(*_thinned(curve), color=colour(k), linestyle=dashes(k), clip_on=False)
+        keys += ax.plot(*_thinned(curve), color=colour(k), clip_on=False)
         labels.append(f"{shortened(name, 20)}: AUC {curve.auc:.3f}")
     if assessment is not None and assessment.threshold is not None:
         figures = assessment.figures

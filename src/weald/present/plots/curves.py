@@ -21,7 +21,7 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
         shade = PALE if is_background else colour(n_coloured)
         n_coloured += not is_background
         seen = np.isfinite(score)
-        lines += ax.plot(sizes[seen], score[seen], color=shade, marker="o" if few else "", markersize=3.5)
+        lines += ax.plot(sizes[seen], score[seen], color=shade, lw=1.5, marker="o" if few else "", ms=3.5)
         if name in curves.errors:
             low, high = score - curves.errors[name], score + curves.errors[name]
             if few:
@@ -32,11 +32,11 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
     if np.diff(sizes).max(initial=1) > 1 and sizes.min() > 0 and sizes.max() > 20 * (curves.chosen or np.inf):
         log_axis(ax.xaxis, int(sizes.min()), int(sizes.max()))
     ax.grid(axis="y")
-    notes = ["Bars span one standard error either way." if few else "The band is ± one standard error."]
+    notes = ["Bars span one standard error either way." if few else "The band spans one standard error either way."]
     notes = notes if scores.keys() & curves.errors.keys() else []
     if curves.limit is not None:
         ax.axhline(curves.limit, color=GREY, linewidth=0.9, linestyle=":")
-        notes.append("The dotted line is the lowest error plus one standard error.")
+        notes.append("The dotted line is one standard error above the lowest point.")
     if curves.chosen is not None:
         _mark_choice(ax, curves.chosen)
     canvas.name_axes(ax, curves.size_name, curves.score_name)

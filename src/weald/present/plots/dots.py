@@ -13,7 +13,7 @@ _DENSITY = LinearSegmentedColormap.from_list("weald_density", ["#b3d5e8", BLUE, 
 
 
 def dot_size(n_rows: int) -> float:
-    return float(np.clip(260 / np.sqrt(max(1, n_rows)), 6, 34))
+    return float(np.clip(300 / np.sqrt(max(1, n_rows)), 6, 36))
 
 
 def draw_dots(ax: Axes, x: Floats, y: Floats) -> None:

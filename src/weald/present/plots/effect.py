@@ -12,7 +12,7 @@ from weald.arrays import Floats, Ints
 from weald.present.conditions import level_text
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.scales import finite_range, named_axis, variable_axis
-from weald.present.plots.style import BLUE, GREY, INK, colour, dashes, marker
+from weald.present.plots.style import BLUE, GREY, INK, colour, marker
 from weald.present.plots.words import capitalised
 
 _MOST_CURVES, _MOST_LEVELS = 80, 16
@@ -34,7 +34,7 @@ def draw_effects(canvas: Canvas, effects: Sequence[Effect], quantity: str, title
         canvas.name_axes(ax, effect.variables[0].name, capitalised(quantity), shares_y=True)
     outputs = effects[0].outputs
     if len(outputs) > 1:
-        canvas.legend([Line2D([], [], color=colour(k), ls=dashes(k)) for k in range(len(outputs))], outputs)
+        canvas.legend([Line2D([], [], color=colour(k)) for k in range(len(outputs))], outputs)
     if effects[0].curves is not None:
         notes["Each thin line is one row."] = None
     canvas.caption(title, " ".join(notes))
@@ -49,7 +49,7 @@ def _draw_curve(ax: Axes, effect: Effect, points: float) -> list[str]:
         _draw_rows(ax, grid[known], effect.curves[:, known])
     for k, values in enumerate(effect.values.T):
         shade = colour(k) if effect.curves is None else INK
-        ax.plot(grid[known], values[known], color=shade, ls=dashes(k), marker="o" if known.sum() <= 8 else "")
+        ax.plot(grid[known], values[known], color=shade,  marker="o" if known.sum() <= 8 else "")
         if np.isnan(grid[-1]):
             ax.axhline(values[-1], color=shade, linewidth=1, linestyle=(0, (1, 2)))
     if len(observed := observed[np.isfinite(observed)]):

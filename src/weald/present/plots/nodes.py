@@ -42,18 +42,19 @@ def describe_tree(shown: Shown, layout: Layout) -> tuple[Node, list[str]]:
     nodes = np.sort(np.concatenate([[0], left, left + 1]))
     faces = dict(zip(nodes, _faces(shown.values[nodes], shown.is_a_step, layout.outcome), strict=True))
 
-    def build(node: int, condition: str) -> Node:
+    def build(node: int, variable: str, condition: str) -> Node:
         sides = side_conditions(trees, node, schema) if shown.splits[node] else ()
-        children = [build(trees.child[node] + k, words) for k, words in enumerate(sides)]
+        name = schema.names[trees.column[node]]
+        children = [build(trees.child[node] + k, name, words) for k, words in enumerate(sides)]
         condition = condition.replace(" <= ", " ≤ ").replace(" >= ", " ≥ ")
-        return Node(condition, faces[node][0], _size(shown, node), faces[node][1], children)
+        return Node(variable, condition, faces[node][0], _size(shown, node), faces[node][1], children)
 
     notes = []
     if layout.outcome.n_classes == 2 and not shown.is_a_step:
         notes.append(f"A box shows the share with {outcome_phrase(layout.outcome)}.")
     if not np.allclose(trees.threshold, exact.threshold, rtol=1e-13, atol=0):
         notes.append("Thresholds are rounded.")
-    return build(0, ""), notes
+    return build(0, "", ""), notes
 
 
 def _rounded(trees: Trees, splits: Bools, schema: Schema) -> Trees:
@@ -94,5 +95,5 @@ def _faces(values: Floats, is_a_step: bool, outcome: Outcome) -> list[tuple[str,
 def _size(shown: Shown, node: int) -> str:
     if shown.rows is not None:
         return counted(int(shown.rows[node]), "row")
-    share = shown.trees.weight[node] / shown.trees.weight[0]
-    return f"{share:.0%} of rows" if share >= 0.01 else "<1% of rows"
+    share = shown.trees.weight[node] / (shown.trees.weight[0] or 1)
+    return f"{share:.0%} of data" if share >= 0.01 else "<1% of data"

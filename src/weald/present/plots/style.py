@@ -1,4 +1,4 @@
-"""The one style of all pictures. Colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""The one style of all pictures. Its colours, from Okabe and Ito and then Tol, suit colour-blind readers."""
 
 from contextlib import AbstractContextManager
 from functools import cache
@@ -18,23 +18,17 @@ BLUES = LinearSegmentedColormap.from_list("weald_blues", ["#f3f6f9", "#8fc3e2", 
 DIVERGING = LinearSegmentedColormap.from_list("weald_signed", [BLUE, "#8fc3e2", "#f7f6f4", "#f2b280", ORANGE])
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("weald_dots", [BLUE, "#b9b4b8", ORANGE])
 
-_COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)
-_MARKERS = "os^DvP"
-_DASHES = ("-", "--", ":", "-.")
+COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933", "#882255", INK)
+_MARKERS = "os^DvP<X>p"
 _FONTS_FOR_OTHER_SCRIPTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 
 
 def colour(series: int) -> str:
-    return _COLOURS[series % len(_COLOURS)]
+    return COLOURS[series % len(COLOURS)]
 
 
 def marker(series: int) -> str:
     return _MARKERS[series % len(_MARKERS)]
-
-
-def dashes(series: int) -> Any:
-    """Lines are solid until the colours run out."""
-    return _DASHES[series // len(_COLOURS) % len(_DASHES)]
 
 
 def tint(base: ColorType, strength: float) -> tuple[float, float, float]:

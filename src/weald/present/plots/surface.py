@@ -16,10 +16,10 @@ from weald.data.schema import Variable
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.dots import dot_size, jittered
 from weald.present.plots.scales import finite_range, percent_axis, variable_axis
-from weald.present.plots.style import INK, SEQUENTIAL, colour, marker
+from weald.present.plots.style import INK, SEQUENTIAL, colour, ink_on, marker
 from weald.present.plots.words import capitalised
 
-_DEEPEST_TINT = 0.5
+_DEEPEST_TINT = 0.36
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ def draw_surface(
     _paint(ax, surface, shades.to_rgba(values), outlined)
     if rows is not None:
         (x, y), size = _places(surface.variables, rows.positions), dot_size(len(rows.y))
-        ax.scatter(x, y, size, shades.to_rgba(rows.y), ec=INK, lw=np.sqrt(size) / 10, zorder=3)
+        fills = shades.to_rgba(rows.y)
+        ax.scatter(x, y, size, fills, ec=[ink_on(fill) for fill in fills], lw=np.sqrt(size) / 10, zorder=3)
     bar = canvas.colour_scale(shades, capitalised(output))
     if output.startswith("probability"):
         percent_axis(bar.ax.yaxis)

@@ -12,7 +12,7 @@ from matplotlib.patches import BoxStyle, FancyBboxPatch
 from matplotlib.typing import ColorType
 
 from weald.present.plots.canvas import WIDTH, Canvas
-from weald.present.plots.style import FAINT, GREY, PALE, SMALL, ink_on
+from weald.present.plots.style import GREY, PALE, SMALL, ink_on
 from weald.present.plots.words import POINTS_PER_INCH, widest, wrapped
 
 _WIDEST_DOWNWARDS = 8.5 * POINTS_PER_INCH
@@ -23,8 +23,9 @@ _BOLD = 1.14  # Bold letters are this much wider.
 
 @dataclass(eq=False)
 class Node:
-    """The words that lead to a node, what it predicts, and how many rows it holds."""
+    """The `condition` on a `variable` that leads to a node, what it predicts, and how many rows it holds."""
 
+    variable: str
     condition: str
     prediction: str
     size: str
@@ -72,6 +73,14 @@ class _Sheet:
         self.ax.add_patch(FancyBboxPatch(corner, width, height, corners, fc=fill, ec="#00000030", lw=0.7))
 
 
+def _condition_lines(node: Node, points: float) -> str:
+    """One line if that fits; otherwise the variable has a line to itself."""
+    if widest([node.condition]) <= points or not node.condition.startswith(node.variable):
+        return wrapped(node.condition, max(points, widest([node.variable]) + 8), most_lines=3)
+    test = node.condition.removeprefix(node.variable).strip()
+    return f"{node.variable}\n{wrapped(test, max(1.15 * points, widest([node.variable])), most_lines=3)}"
+
+
 def _height(words: str) -> float:
     return _LINE * (words.count("\n") + 1)
 
@@ -82,7 +91,7 @@ def _box_width(node: Node) -> float:
 
 def _draw_downwards(canvas: Canvas, root: Node) -> bool:
     """False, with nothing drawn, if the tree would be too wide."""
-    words = {node: wrapped(node.condition, 100) for node in root.walk()}
+    words = {node: _condition_lines(node, 88) for node in root.walk()}
     left, right = zip(*_pack(root, words), strict=True)
     if max(right) - min(left) > _WIDEST_DOWNWARDS or len(left) > 8:
         return False
@@ -130,7 +139,7 @@ def _pack(node: Node, words: dict[Node, str]) -> list[tuple[float, float]]:
 
 def _draw_sideways(canvas: Canvas, root: Node) -> None:
     """A leaf a line, with each condition written along its branch and the leaves in one column."""
-    words = {node: wrapped(node.condition, 125, most_lines=3) for node in root.walk()}
+    words = {node: _condition_lines(node, 135) for node in root.walk()}
     height = _stack(root, words, 0.0, 0.0)
     leaves = [node for node in root.walk() if not node.children]
     box_width = _BOLD * widest(leaf.prediction for leaf in leaves) + 12
@@ -142,7 +151,7 @@ def _draw_sideways(canvas: Canvas, root: Node) -> None:
             sheet.text(node.x + 5, child.y - 1.5, words[child], ha="left", va="bottom")
     sheet.line([0, root.x], [root.y, root.y])
     for leaf in leaves:
-        sheet.line([leaf.x, column], [leaf.y, leaf.y], FAINT)
+        sheet.line([leaf.x, column], [leaf.y, leaf.y], "#dde0e4")
         sheet.box(column + box_width / 2, leaf.y, box_width, 14, leaf.shade)
         sheet.text(
             column + box_width / 2, leaf.y + 0.5, leaf.prediction, color=ink_on(leaf.shade), weight="bold"
