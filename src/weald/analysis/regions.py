@@ -84,11 +84,11 @@ def raw_surface(
 
 def _cell_edges(variable: Variable, thresholds: Floats, low: float, high: float) -> Floats:
     if variable.levels:
-        return np.arange(len(variable.levels) + 1) - 0.5
+        return np.arange(-0.5, len(variable.levels), dtype=np.float64)
     inside = thresholds[(low < thresholds) & (thresholds < high)]
     if len(inside) >= _MOST_CELLS:
-        return np.linspace(low, high, _MOST_CELLS + 1).astype(np.float64)
-    return np.concatenate([[low], inside, [high]], dtype=np.float64)
+        return np.linspace(low, high, _MOST_CELLS + 1)
+    return np.concatenate([[low], inside, [high]])
 
 
 def _add_leaves(trees: Trees, schema: Schema, nodes: Ints, centres: dict[int, Floats], total: Floats) -> None:

@@ -1,12 +1,13 @@
 """Documents as HTML. Every value is escaped by the templates, so a user's names stay text."""
 
+import itertools
 import re
 from functools import cache
 from typing import Any
 
 import jinja2
 
-from weald.present.document import Document
+from weald.present.document import Document, Line
 
 _BRANCHES = re.compile(r"([ │├└─]*)(.*)", re.DOTALL)
 
@@ -20,6 +21,12 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
+def _paragraphs(document: Document) -> list[Document]:
+    """The runs of blocks between blank lines."""
+    runs = itertools.groupby(document, lambda block: isinstance(block, Line) and not block.text)
+    return [list(blocks) for is_blank, blocks in runs if not is_blank]
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -29,6 +36,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["paragraphs"] = _paragraphs
     environment.filters["type_name"] = lambda value: type(value).__name__
     environment.filters["branches_and_words"] = lambda cell: _BRANCHES.findall(cell)[0]
     return environment

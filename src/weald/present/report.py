@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from weald import __version__
 from weald.data.schema import Schema, Variable
-from weald.errors import counted, listed
+from weald.errors import counted
+from weald.present.conditions import level_text
 from weald.present.document import Document, Grid
 from weald.present.html import render
 from weald.present.plots.words import shortened
@@ -41,7 +42,8 @@ class Exhibit:
     @classmethod
     def of(cls, figure: Figure, guide: str) -> Self:
         image = io.BytesIO()
-        figure.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])  # The same result, the same file.
+        figure.savefig(image, format="svg", metadata=metadata, transparent=True)
         address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
         return cls(figure.get_suptitle(), address, figure.get_figwidth(), figure.get_figheight(), guide)
 
@@ -72,7 +74,11 @@ def _kind_phrase(variable: Variable) -> str:
         return variable.kind
     levels = counted(len(variable.levels), "ordered level" if variable.kind == "ordered" else "level")
     # The levels of a column that has many may well identify people.
-    return f"{levels}: {shortened(listed(variable.levels, 6), 70)}" if len(variable.levels) <= 6 else levels
+    return (
+        f"{levels}: {shortened(', '.join(map(level_text, variable.levels)), 70)}"
+        if len(variable.levels) <= 6
+        else levels
+    )
 
 
 def _setting_phrase(value: Any) -> str:

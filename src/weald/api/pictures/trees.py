@@ -51,7 +51,7 @@ def diagram(
     if is_a_step:
         output = output_phrases(subject.outcome, whole.link)[one.tree_output[0]]
         notes.insert(0, f"A leaf shows what it adds to the {output}.")
-    draw_tree(canvas, root, title, " ".join(notes))
+    draw_tree(canvas, root, title, notes)
 
 
 def partition(
@@ -83,7 +83,7 @@ def partition(
         notes.append("Splits on other predictors are averaged over.")
     if subject.layout.roles.keys() & {"offset", "exposure"}:
         notes.append("Regions are for an offset of 0, or an exposure of 1.")
-    canvas.caption(f"Predicted {subject.outcome.name} after {extent}", " ".join(notes))
+    canvas.caption(f"Predicted {subject.outcome.name} after {extent}", *notes)
 
 
 def _ensemble(subject: Subject) -> Ensemble:

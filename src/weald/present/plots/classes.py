@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from weald.analysis.evaluation import Assessment, Roc
 from weald.present.common import outcome_phrase
-from weald.present.plots.canvas import WIDTH, Canvas
+from weald.present.plots.canvas import Canvas
 from weald.present.plots.scales import named_axis, percent_axis
 from weald.present.plots.style import BLUES, COLOURS, INK, PALE, SMALL, colour, ink_on, marker
-from weald.present.plots.words import POINTS_PER_INCH, shortened, widest
+from weald.present.plots.words import shortened, widest
 
 _MOST_CURVES = len(COLOURS)
 _POINTS_ON_A_CURVE = 2000
@@ -39,7 +39,7 @@ def draw_roc(
         notes.append("Each class against the rest.")
     canvas.name_axes(ax, "False positive rate (1 − specificity)", "True positive rate (sensitivity)")
     canvas.legend(keys, labels)
-    canvas.caption(title, " ".join(notes))
+    canvas.caption(title, *notes)
 
 
 def draw_calibration(canvas: Canvas, assessment: Assessment, rows: str) -> None:
@@ -63,12 +63,8 @@ def draw_confusion(canvas: Canvas, assessment: Assessment, rows: str) -> None:
     assert counts is not None
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     words = [f"{count:,.0f}" for count in counts.ravel()] if len(counts) <= _MOST_CLASSES_COUNTED else []
-    side = float(np.clip(len(counts) * max(widest(words) + 7, 20), 190, 620))
-    margin = widest(shortened(label, 24) for label in outcome.classes)
-    upright = margin if (margin + 5) * len(counts) > side else 0
-    ax = canvas.panel(
-        max(WIDTH, (side + margin + 50) / POINTS_PER_INCH), (side + upright + 45) / POINTS_PER_INCH
-    )
+    side = float(np.clip(len(counts) * max(widest(words) + 7, 20), 170, 620))
+    ax = canvas.panel(max(side, 260), side)
     edges, fills = np.arange(len(counts) + 1) - 0.5, BLUES(shares)
     ax.pcolormesh(edges, edges, fills, ec="white", lw=1.5 if words else 0, rasterized=not words)
     ax.set(xlim=edges[[0, -1]], ylim=edges[[-1, 0]])
@@ -85,21 +81,19 @@ def draw_confusion(canvas: Canvas, assessment: Assessment, rows: str) -> None:
                 size=size,
                 color=ink_on(tuple(fills[observed, called])),
             )
-    named_axis(ax.xaxis, outcome.classes, side)
-    named_axis(ax.yaxis, outcome.classes, side)
+    named_axis(ax.xaxis, outcome.classes, canvas.width)
+    named_axis(ax.yaxis, outcome.classes, canvas.height)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     canvas.name_axes(ax, f"Predicted {outcome.name}", f"Observed {outcome.name}")
     notes = [f"{rows}.", "Counts are weighted." if assessment.is_weighted else ""]
     notes += ["" if assessment.threshold is None else f"The threshold is {assessment.threshold:g}."]
-    canvas.caption(
-        "Confusion matrix", " ".join(filter(None, [*notes, "Shading is the share of the observed class."]))
-    )
+    canvas.caption("Confusion matrix", *notes, "Shading is the share of the observed class.")
 
 
 def _square(canvas: Canvas, top: float) -> Axes:
     """Two axes of shares from 0 to `top`, with their diagonal."""
-    ax = canvas.panel(height=3.8)
+    ax = canvas.panel(height=240)
     ax.plot([0, top], [0, top], color=PALE, linewidth=0.9, linestyle=(0, (4, 3)))
     ax.set(xlim=(-0.015 * top, 1.015 * top), ylim=(-0.015 * top, 1.015 * top))
     percent_axis(ax.xaxis)

@@ -32,7 +32,9 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
     if np.diff(sizes).max(initial=1) > 1 and sizes.min() > 0 and sizes.max() > 20 * (curves.chosen or np.inf):
         log_axis(ax.xaxis, int(sizes.min()), int(sizes.max()))
     ax.grid(axis="y")
-    notes = ["Bars span one standard error either way." if few else "The band spans one standard error either way."]
+    notes = [
+        "Bars span one standard error either way." if few else "The band spans one standard error either way."
+    ]
     notes = notes if scores.keys() & curves.errors.keys() else []
     if curves.limit is not None:
         ax.axhline(curves.limit, color=GREY, linewidth=0.9, linestyle=":")
@@ -41,7 +43,7 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
         _mark_choice(ax, curves.chosen)
     canvas.name_axes(ax, curves.size_name, curves.score_name)
     canvas.legend(lines, list(scores))
-    canvas.caption(title, " ".join(notes))
+    canvas.caption(title, *notes)
 
 
 def _mark_choice(ax: Axes, chosen: int) -> None:

@@ -11,16 +11,16 @@ from weald.analysis.explanation.records import Effect
 from weald.arrays import Floats, Ints
 from weald.present.conditions import level_text
 from weald.present.plots.canvas import Canvas
-from weald.present.plots.scales import finite_range, named_axis, variable_axis
+from weald.present.plots.scales import LEVEL_PITCH, finite_range, named_axis, percent_axis, variable_axis
 from weald.present.plots.style import BLUE, GREY, INK, colour, marker
 from weald.present.plots.words import capitalised
 
-_MOST_CURVES, _MOST_LEVELS = 80, 16
+_MOST_CURVES = 80
 
 
 def draw_effects(canvas: Canvas, effects: Sequence[Effect], quantity: str, title: str, rows: str) -> None:
     """A panel for each predictor. They share one vertical scale, so that a weak effect looks weak."""
-    axes, points = canvas.small_multiples(len(effects))
+    axes = canvas.small_multiples(len(effects))
     drawn = [effect.values if effect.curves is None else effect.curves[:_MOST_CURVES] for effect in effects]
     limits = finite_range(
         np.concatenate([np.ravel(part) for part in drawn + [e.values for e in effects]]), 0.08
@@ -29,15 +29,17 @@ def draw_effects(canvas: Canvas, effects: Sequence[Effect], quantity: str, title
     for ax, effect in zip(axes, effects, strict=True):
         ax.set_ylim(limits)
         ax.grid(axis="y")
+        if quantity.startswith("probability"):
+            percent_axis(ax.yaxis)
         draw = _draw_levels if effect.variables[0].levels else _draw_curve
-        notes |= dict.fromkeys(draw(ax, effect, points))
+        notes |= dict.fromkeys(draw(ax, effect, canvas.width))
         canvas.name_axes(ax, effect.variables[0].name, capitalised(quantity), shares_y=True)
     outputs = effects[0].outputs
     if len(outputs) > 1:
         canvas.legend([Line2D([], [], color=colour(k)) for k in range(len(outputs))], outputs)
     if effects[0].curves is not None:
         notes["Each thin line is one row."] = None
-    canvas.caption(title, " ".join(notes))
+    canvas.caption(title, *notes)
 
 
 def _draw_curve(ax: Axes, effect: Effect, points: float) -> list[str]:
@@ -49,7 +51,7 @@ def _draw_curve(ax: Axes, effect: Effect, points: float) -> list[str]:
         _draw_rows(ax, grid[known], effect.curves[:, known])
     for k, values in enumerate(effect.values.T):
         shade = colour(k) if effect.curves is None else INK
-        ax.plot(grid[known], values[known], color=shade,  marker="o" if known.sum() <= 8 else "")
+        ax.plot(grid[known], values[known], color=shade, marker="o" if known.sum() <= 8 else "")
         if np.isnan(grid[-1]):
             ax.axhline(values[-1], color=shade, linewidth=1, linestyle=(0, (1, 2)))
     if len(observed := observed[np.isfinite(observed)]):
@@ -61,7 +63,7 @@ def _draw_curve(ax: Axes, effect: Effect, points: float) -> list[str]:
 
 def _draw_levels(ax: Axes, effect: Effect, points: float) -> list[str]:
     variable, grid = effect.variables[0], effect.grids[0]
-    shown = _commonest(grid, effect.observed[:, 0], min(_MOST_LEVELS * 2, int(points // 11.5)))
+    shown = _commonest(grid, effect.observed[:, 0], max(2, int(points // LEVEL_PITCH)))
     if variable.kind == "category" and len(effect.outputs) == 1:
         shown = shown[np.lexsort((effect.values[shown, 0], np.isnan(grid[shown])))]
     places = np.arange(len(shown), dtype=np.float64)

@@ -29,7 +29,7 @@ def draw_importance(canvas: Canvas, importance: Importance, top: int) -> None:
     ax.set_xlim(low, ends.max() + 0.17 * (ends.max() - low) or 1)
     ax.grid(False)
     canvas.name_axes(ax, capitalised(importance.measure))
-    canvas.caption("Importance of the predictors", " ".join([*notes, top_note(len(order), importance.names)]))
+    canvas.caption("Importance of the predictors", *notes, top_note(len(order), importance.names))
 
 
 def top_note(n_shown: int, predictors: list[str]) -> str:

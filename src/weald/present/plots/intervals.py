@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from weald.arrays import Floats
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.style import BLUE, GREY, INK, SMALL
-from weald.present.plots.words import POINTS_PER_INCH, widest
 
 
 def draw_intervals(
@@ -19,7 +18,7 @@ def draw_intervals(
     figures: Sequence[str],
 ) -> Axes:
     """`estimates` are the points, then the low and high ends. `figures` form a column at the right."""
-    ax = canvas.rows(labels, 0.3, 3.0 + widest(figures) / POINTS_PER_INCH)
+    ax = canvas.rows(labels, 22, 190)
     (points, low, high), places = estimates, np.arange(len(labels))
     shades = np.where(stressed, BLUE, GREY)
     ax.hlines(places, low, high, list(shades), linewidth=1.6)

@@ -15,6 +15,7 @@ from weald.present.plots.scales import finite_range
 from weald.present.plots.style import DIVERGING, SEQUENTIAL, colour, tint
 from weald.present.plots.tree import Node
 from weald.present.plots.words import aligned_numbers, shortened
+from weald.settings.base import Label
 
 _DIGITS = 6
 
@@ -68,7 +69,16 @@ def _rounded(trees: Trees, splits: Bools, schema: Schema) -> Trees:
 
 
 def _with_short_names(schema: Schema) -> Schema:
-    return Schema([replace(variable, name=shortened(variable.name, 30)) for variable in schema.variables])
+    return Schema(
+        [
+            replace(one, name=shortened(one.name, 30), levels=list(map(_short_level, one.levels)))
+            for one in schema.variables
+        ]
+    )
+
+
+def _short_level(level: Label) -> Label:
+    return shortened(level, 20) if isinstance(level, str) and len(level) > 20 else level
 
 
 def _faces(values: Floats, is_a_step: bool, outcome: Outcome) -> list[tuple[str, ColorType]]:

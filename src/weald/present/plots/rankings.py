@@ -66,15 +66,15 @@ def draw_trials(canvas: Canvas, search: Search, top: int) -> None:
     title = "Scores of the candidates"
     if len(trials) < len(search.trials):
         title = f"Scores of the best {len(trials)} of {len(search.trials):,} candidates"
-    canvas.caption(title, " ".join([f"{search.n_folds}-fold cross-validation.", *notes]))
+    canvas.caption(title, f"{search.n_folds}-fold cross-validation.", *notes)
 
 
 def draw_settings(canvas: Canvas, search: Search) -> None:
     names, trials = varied_settings(search), search.ranked
-    axes, points = canvas.small_multiples(len(names))
+    axes = canvas.small_multiples(len(names))
     scores = np.array([trial.score for trial in trials])
     for ax, name in zip(axes, names, strict=True):
-        places = _setting_axis(ax, trials, name, points)
+        places = _setting_axis(ax, trials, name, canvas.width)
         ax.set_ylim(finite_range(np.append(scores, scores[0] + np.array([-1, 1]) * trials[0].se), 0.07))
         ax.grid(axis="y")
         ax.plot(places, scores, "o", color=PALE, markersize=4)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from weald.arrays import Floats
-from weald.present.plots.canvas import HEIGHT, WIDTH, Canvas
+from weald.present.plots.canvas import Canvas
 from weald.present.plots.dots import MOST_DOTS, draw_dots
 from weald.present.plots.scales import finite_range
 from weald.present.plots.style import BLUE, GREY, ORANGE
@@ -31,11 +31,11 @@ def draw_residuals(
         draw_dots(ax, predicted, y - predicted)
         if has_means:
             ax.plot(*_binned_means(predicted, y - predicted, weight), color=ORANGE)
-        canvas.name_axes(ax, f"Predicted {outcome}", "Observed − predicted")
+        canvas.name_axes(ax, f"Predicted {outcome}", "Observed − predicted", shares_y=True)
     notes = [f"{rows}."]
     notes += ["Darker cells hold more rows."] if len(y) > MOST_DOTS else []
     notes += ["The line joins the mean residuals of similar predictions."] if has_means else []
-    canvas.caption("Residuals against predictions", " ".join(notes))
+    canvas.caption("Residuals against predictions", *notes)
 
 
 def draw_qq(canvas: Canvas, y: Floats, predictions: Mapping[str, Floats], rows: str) -> None:
@@ -50,14 +50,14 @@ def draw_qq(canvas: Canvas, y: Floats, predictions: Mapping[str, Floats], rows: 
         ax.plot(ends, (lower + upper) / 2 + slope * ends, color=ORANGE, linewidth=1.1)
         ax.scatter(normal, residuals[ranks], s=13, color=BLUE, alpha=0.7, linewidths=0, zorder=3)
         ax.set(xlim=ends, ylim=y_range)
-        canvas.name_axes(ax, "Normal quantile", "Observed − predicted")
+        canvas.name_axes(ax, "Normal quantile", "Observed − predicted", shares_y=True)
     canvas.caption("Normal quantile plot of residuals", f"{rows}. The line passes through the quartiles.")
 
 
 def _panels(canvas: Canvas, predictions: Mapping[str, Floats]) -> list[Axes]:
     if len(predictions) == 1:
-        return [canvas.panel(WIDTH, HEIGHT)]
-    axes = canvas.panels(len(predictions), 2.7, 2.5)
+        return [canvas.panel()]
+    axes = canvas.small_multiples(len(predictions))
     for ax, name in zip(axes, predictions, strict=True):
         ax.set_title(shortened(name, 26))
     return axes

@@ -11,25 +11,23 @@ from matplotlib.axis import Axis
 from weald.arrays import Floats
 from weald.data.schema import Variable
 from weald.present.conditions import level_text
+from weald.present.plots.style import POINTS_PER_INCH, SMALL
 from weald.present.plots.words import shortened, widest
 
+LEVEL_PITCH = 11
+"""The points that the name of a level takes along an axis."""
+
+_OVERHANG = 19
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MOST_LEVELS_NAMED = 30
 
 
 class _PlainNumbers(ticker.Formatter):
-    """Whole numbers with separators, and the digits that tell ticks apart. Never an offset to add."""
-
     def __call__(self, x: float, pos: int | None = None) -> str:
-        ticks = np.asarray(self.axis.get_majorticklocs() if isinstance(self.axis, Axis) else [])
-        step = float(np.abs(np.diff(ticks)).min()) if len(ticks) > 1 else abs(x) or 1.0
-        if abs(x) < step * 1e-6:
-            return "0"
-        if not 1e-5 < step < 1e9:
-            return self.fix_minus(f"{x:.12g}")
-        decimals = next(k for k in range(9) if abs(round(step, k) - step) <= step * 1e-3 or k == 8)
-        is_year = ticks.min(initial=x) >= 1800 and ticks.max(initial=x) <= 2200
-        return self.fix_minus(f"{x:{'' if is_year else ','}.{decimals}f}")
+        assert isinstance(self.axis, Axis)
+        return self.fix_minus(_plain(x, self.axis.get_majorticklocs()))
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        return [self.fix_minus(_plain(x, np.asarray(values))) for x in values]
 
 
 class _Spaced(ticker.MaxNLocator):
@@ -40,14 +38,29 @@ class _Spaced(ticker.MaxNLocator):
 
     def __call__(self) -> Sequence[float]:
         assert isinstance(self.axis, Axis)
-        low, high = self.axis.get_view_interval()
-        room = self.axis.get_tick_space()
-        if self.axis is self.axis.axes.xaxis:
-            largest, span = max(abs(low), abs(high), 1), abs(high - low) or 1
-            n_digits = 1.3 * math.log10(largest) + max(0, 3 - math.log10(span))
-            room = int(room * 4 / max(4, min(n_digits, 16) + 2))
-        self.set_params(nbins=min(8, max(3, room)))
-        return super().__call__()
+        self.set_params(nbins=min(8, max(3, self.axis.get_tick_space())))
+        ticks, (low, high) = np.asarray(super().__call__()), self.axis.get_view_interval()
+        if self.axis is not self.axis.axes.xaxis or low == high:
+            return list(ticks)
+        length = self.axis.axes.bbox.width * POINTS_PER_INCH / self.axis.figure.dpi
+        places = (ticks - low) / (high - low) * length
+        needed = 0.62 * SMALL * max(len(_plain(tick, ticks)) for tick in ticks) + 5
+        every = next((k for k in (1, 2, 4) if k * abs(places[1] - places[0]) >= needed), 8)
+        inset = max(-1e-6, needed / 2 - _OVERHANG)
+        seen = ticks[(inset <= places) & (places <= length - inset)]
+        return list(seen[int(np.abs(seen).argmin()) % every :: every]) if len(seen) else []
+
+
+def _plain(x: float, ticks: Floats) -> str:
+    """Whole numbers with separators, and the digits that tell ticks apart. Never an offset to add."""
+    step = float(np.abs(np.diff(ticks)).min()) if len(ticks) > 1 else abs(x) or 1.0
+    if abs(x) < step * 1e-6:
+        return "0"
+    if not 1e-5 < step < 1e9:
+        return f"{x:.12g}" if abs(x) < 1e9 else np.format_float_scientific(x, 11, trim="-")
+    decimals = next(k for k in range(9) if abs(round(step, k) - step) <= step * 1e-3 or k == 8)
+    are_years = ticks.min(initial=x) >= 1800 and ticks.max(initial=x) <= 2200
+    return f"{x:{'' if are_years else ','}.{decimals}f}"
 
 
 def number_axis(axis: Axis, integer: bool = False) -> None:
@@ -70,7 +83,11 @@ def log_axis(axis: Axis, low: float, high: float) -> None:
 
 
 def percent_axis(axis: Axis) -> None:
-    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8):g}%")
+    axis.set_major_formatter(_percentage)
+
+
+def _percentage(share: float, _: float) -> str:
+    return f"{100 * share:z.8g}%".replace("-", "−") if abs(share) > 1e-12 else "0%"
 
 
 def variable_axis(axis: Axis, variable: Variable, points: float) -> None:
@@ -83,7 +100,7 @@ def variable_axis(axis: Axis, variable: Variable, points: float) -> None:
 
 def named_axis(axis: Axis, labels: Sequence[object], points: float) -> None:
     """A name at 0, 1, ...: upright if they would touch, and only some of them if there are very many."""
-    step = math.ceil(len(labels) / min(_MOST_LEVELS_NAMED, max(1, points // 11)))
+    step = math.ceil(len(labels) / max(1, points // LEVEL_PITCH))
     is_across = axis is axis.axes.xaxis
     names = [shortened(label, 18 if is_across else 24) for label in labels[::step]]
     upright = is_across and (widest(names) + 5) * len(names) > points

@@ -25,7 +25,7 @@ _SWARM_BINS = 90
 def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
     """`shap` has one output, here and below."""
     order = np.argsort(-np.abs(shap.values).mean(axis=0), kind="stable")[:top]
-    ax = canvas.rows([shap.predictors[j] for j in order], 0.3, 4.3)
+    ax = canvas.rows([_swarm_label(shap.variables[j]) for j in order], 22, 230)
     limits = finite_range(np.append(shap.values[:, order], 0))
     heights = [place + _swarm(shap.values[:, j], limits) for place, j in enumerate(order)]
     shades = np.concatenate([_shades(shap.variables[j], shap.data[:, j]) for j in order])
@@ -40,19 +40,19 @@ def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
     bar.set_ticks([0.03, 0.97], labels=["low", "high"])
     bar.ax.yaxis.labelpad = -14
     notes = [f"A dot for each of {rows}."]
-    notes += ["Categories are green."] if any(shap.variables[j].kind == "category" for j in order) else []
+    notes += ["Unordered levels are green."] if any(_has_no_order(shap.variables[j]) for j in order) else []
     notes += ["Missing values are black."] if np.isnan(shap.data[:, order]).any() else []
-    canvas.caption("SHAP values", " ".join([*notes, top_note(len(order), shap.predictors)]))
+    canvas.caption("SHAP values", *notes, top_note(len(order), shap.predictors))
 
 
 def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], rows: str) -> None:
-    axes, points = canvas.small_multiples(len(columns))
+    axes = canvas.small_multiples(len(columns))
     limits = finite_range(np.append(shap.values[:, columns], 0))
     for ax, j in zip(axes, columns, strict=True):
         variable, values = shap.variables[j], shap.values[:, j]
         x = jittered(shap.data[:, j]) if variable.levels else shap.data[:, j]
         ax.set(xlim=(-0.6, len(variable.levels) - 0.4) if variable.levels else finite_range(x), ylim=limits)
-        variable_axis(ax.xaxis, variable, points)
+        variable_axis(ax.xaxis, variable, canvas.width)
         ax.axhline(0, color=GREY, linewidth=0.8)
         draw_dots(ax, x[np.isfinite(x)], values[np.isfinite(x)])
         ax.hlines(values[np.isnan(x)], 0, 0.025, color=INK, linewidth=0.6, transform=ax.get_yaxis_transform())
@@ -68,7 +68,7 @@ def draw_waterfall(canvas: Canvas, shap: ShapValues, top: int, row: int) -> None
     shown, others = (order, order[:0]) if len(order) <= top + 1 else (order[:top], order[top:])
     labels = [_value_phrase(shap.variables[j], shap.data[:1, j]) for j in shown]
     steps = np.append(values[shown], [values[others].sum()] if len(others) else [])
-    ax = canvas.rows(["Average", *labels, *[counted(len(others), "other")][: len(others)], "This row"], 0.26)
+    ax = canvas.rows(["Average", *labels, *[counted(len(others), "other")][: len(others)], "This row"], 19)
     ends, places = base + np.cumsum(steps), np.arange(1, len(steps) + 1)
     starts = ends - steps
     ax.barh(places, steps, 0.66, starts, color=np.where(steps > 0, ORANGE, BLUE), zorder=2)
@@ -87,6 +87,17 @@ def draw_waterfall(canvas: Canvas, shap: ShapValues, top: int, row: int) -> None
     canvas.caption(f"How the prediction for row {row:,} comes about", "Each bar is a SHAP value.")
 
 
+def _has_no_order(variable: Variable) -> bool:
+    return variable.kind == "category" and len(variable.levels) != 2
+
+
+def _swarm_label(variable: Variable) -> str:
+    """A category of two levels is named for the one that counts as high."""
+    if variable.kind != "category" or _has_no_order(variable):
+        return variable.name
+    return f"{shortened(variable.name, 24)} = {shortened(level_text(variable.levels[1]), 13)}"
+
+
 def _swarm(values: Floats, limits: tuple[float, float]) -> Floats:
     """Heights that pile equal values up on both sides of their row, so that thickness shows density."""
     bins = ((values - limits[0]) / (limits[1] - limits[0]) * _SWARM_BINS).astype(int)
@@ -103,8 +114,8 @@ def _shades(variable: Variable, values: Floats) -> Floats:
     ordered = np.sort(values[~np.isnan(values)])
     ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
     low, high = finite_range(ranks[~np.isnan(values)].astype(float), 0)
-    shades = LOW_TO_HIGH((ranks - low) / (high - low))
-    if variable.kind == "category":
+    shades = LOW_TO_HIGH(values if len(variable.levels) == 2 else (ranks - low) / (high - low))
+    if _has_no_order(variable):
         shades[:] = to_rgba(GREEN)
     shades[np.isnan(values)] = to_rgba(INK)
     return np.asarray(shades)
@@ -116,4 +127,4 @@ def _value_phrase(variable: Variable, coded: Floats) -> str:
         return f"{name} is missing"
     if variable.kind == "date":
         return f"{name} = {np.datetime_as_string(value, 'auto')}"
-    return f"{name} = {shortened(level_text(value), 13) if variable.levels else f'{value:.6g}'}"
+    return f"{name} = {shortened(level_text(value), 13) if variable.levels else number(value, 6)}"

@@ -9,7 +9,7 @@ from weald.analysis.propensity.records import IMBALANCE_LIMIT, Effects, Period, 
 from weald.arrays import Floats
 from weald.errors import counted
 from weald.present.common import number
-from weald.present.plots.canvas import WIDTH, Canvas
+from weald.present.plots.canvas import Canvas
 from weald.present.plots.intervals import draw_intervals
 from weald.present.plots.scales import finite_range, log_axis, percent_axis
 from weald.present.plots.style import BLUE, GREY, ORANGE, PALE, SMALL, colour, tint
@@ -26,7 +26,7 @@ def draw_balance(canvas: Canvas, period: Period, statistic: Literal["smd", "ks"]
     )
     shown = _terms_to_show(before, after, top)
     before, after, places = before[shown], after[shown], np.arange(len(shown))
-    ax = canvas.rows([period.terms[j].label for j in shown], 0.215)
+    ax = canvas.rows([period.terms[j].label for j in shown], 15.5)
     ax.hlines(places, before, after, color=PALE, linewidth=0.9, zorder=1)
     keys = [
         *ax.plot(before, places, "o", mfc="white", mec=ORANGE, mew=1.2, clip_on=False),
@@ -44,7 +44,7 @@ def draw_balance(canvas: Canvas, period: Period, statistic: Literal["smd", "ks"]
     names = {"smd": "Absolute standardised mean difference", "ks": "Kolmogorov–Smirnov statistic"}
     canvas.name_axes(ax, names[statistic])
     canvas.legend(keys, ["before weighting", "after weighting"])
-    canvas.caption(f"Balance between the arms of {period.treatment}", " ".join(notes))
+    canvas.caption(f"Balance between the arms of {period.treatment}", *notes)
 
 
 def _terms_to_show(before: Floats, after: Floats, top: int) -> np.ndarray:
@@ -60,7 +60,7 @@ def draw_overlap(canvas: Canvas, period: Period, scores: Scores) -> None:
         _mirrored_scores(canvas, period, probability[:, 1], labels)
         note = "Bars are each arm's rows, and outlines the same rows after weighting."
     else:
-        for k, ax in enumerate(canvas.panels(len(labels), WIDTH, 1.6, across=1)):
+        for k, ax in enumerate(canvas.panels(len(labels), 290, 80, across=1)):
             edges = np.linspace(*_score_range(probability[:, k]), _BINS + 1)
             for arm in range(len(labels)):
                 ax.stairs(_shares(probability[period.arm == arm, k], edges), edges, color=colour(arm), lw=1.4)
@@ -89,7 +89,7 @@ def draw_weights(canvas: Canvas, period: Period, weights: Floats) -> None:
     relative = [mine / mine.mean() for mine in kept]
     low, high = min(min(map(np.min, relative)) / 1.15, 0.5), max(max(map(np.max, relative)) * 1.15, 2)
     edges = np.geomspace(max(low, high * 1e-6), high, 44)
-    ax = canvas.rows(_arm_labels(period), 1.05 if len(kept) <= 4 else 0.8)
+    ax = canvas.rows(_arm_labels(period), 75 if len(kept) <= 4 else 58)
     for arm, mine in enumerate(relative):
         counts, floor = np.histogram(np.maximum(mine, edges[0]), edges)[0], arm + 0.3
         ax.stairs(

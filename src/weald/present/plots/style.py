@@ -12,6 +12,7 @@ from matplotlib.typing import ColorType
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
 INK, GREY, PALE, FAINT = "#22262b", "#69707a", "#b4bac2", "#e9ebee"
 FONT_SIZE, SMALL = 9.5, 8.5
+POINTS_PER_INCH = 72
 
 SEQUENTIAL = LinearSegmentedColormap.from_list("weald", ["#f7f9ea", "#b5ddd0", "#56a9cf", BLUE, "#123a63"])
 BLUES = LinearSegmentedColormap.from_list("weald_blues", ["#f3f6f9", "#8fc3e2", BLUE])
@@ -78,8 +79,6 @@ def _settings() -> dict[str, Any]:
         "legend.handlelength": 1.4,
         "legend.handletextpad": 0.5,
         "legend.columnspacing": 1.4,
-        "figure.constrained_layout.h_pad": 0.085,
-        "figure.constrained_layout.w_pad": 0.09,
         "savefig.dpi": 150,
         "svg.fonttype": "none",
         "svg.hashsalt": "weald",

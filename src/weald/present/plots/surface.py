@@ -15,7 +15,7 @@ from weald.arrays import Floats
 from weald.data.schema import Variable
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.dots import dot_size, jittered
-from weald.present.plots.scales import finite_range, percent_axis, variable_axis
+from weald.present.plots.scales import LEVEL_PITCH, finite_range, percent_axis, variable_axis
 from weald.present.plots.style import INK, SEQUENTIAL, colour, ink_on, marker
 from weald.present.plots.words import capitalised
 
@@ -82,11 +82,11 @@ def _edges_around(grid: Floats) -> Floats:
 
 
 def _frame(canvas: Canvas, surface: Surface) -> Axes:
-    ax = canvas.panel(height=3.7)
     (across, up), (first, second) = surface.edges, surface.variables
+    ax = canvas.panel(max(260, LEVEL_PITCH * len(first.levels)), max(225, LEVEL_PITCH * len(second.levels)))
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
-    variable_axis(ax.yaxis, second, 200)
-    variable_axis(ax.xaxis, first, 240)
+    variable_axis(ax.yaxis, second, canvas.height)
+    variable_axis(ax.xaxis, first, canvas.width)
     canvas.name_axes(ax, first.name, second.name)
     return ax
 

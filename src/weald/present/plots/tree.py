@@ -11,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import BoxStyle, FancyBboxPatch
 from matplotlib.typing import ColorType
 
-from weald.present.plots.canvas import WIDTH, Canvas
+from weald.present.plots.canvas import FIGURE_WIDTH, Canvas
 from weald.present.plots.style import GREY, PALE, SMALL, ink_on
-from weald.present.plots.words import POINTS_PER_INCH, widest, wrapped
+from weald.present.plots.words import BOLD, widest, wrapped
 
-_WIDEST_DOWNWARDS = 8.5 * POINTS_PER_INCH
+_WIDEST_DOWNWARDS = 620
 _LINE = 1.25 * SMALL
 _BOX_HEIGHT, _GAP, _STEM = 28.0, 9.0, 10.0
-_BOLD = 1.14  # Bold letters are this much wider.
 
 
 @dataclass(eq=False)
@@ -40,21 +39,19 @@ class Node:
             yield from child.walk()
 
 
-def draw_tree(canvas: Canvas, root: Node, title: str, note: str) -> None:
+def draw_tree(canvas: Canvas, root: Node, title: str, notes: Sequence[str]) -> None:
     if not _draw_downwards(canvas, root):
         _draw_sideways(canvas, root)
-    canvas.caption(title, note)
+    canvas.caption(title, *notes)
 
 
 class _Sheet:
     """Axes in points. On the user's axes the whole diagram shrinks, words and all, to fit."""
 
     def __init__(self, canvas: Canvas, width: float, height: float) -> None:
-        self.ax: Axes = canvas.panel(width / POINTS_PER_INCH + 0.25, height / POINTS_PER_INCH + 0.25)
+        self.ax: Axes = canvas.panel(max(width, FIGURE_WIDTH - 14) + 2, height + 2)
         self.ax.set_axis_off()
-        room = [pixels * POINTS_PER_INCH / canvas.figure.dpi for pixels in self.ax.bbox.size]
-        if canvas.is_own:
-            room = [max(width, (WIDTH - 0.25) * POINTS_PER_INCH), height]
+        room = canvas.width - 2, canvas.height - 2
         self.scale = min(1.0, room[0] / width, room[1] / height)
         spare_x, spare_y = (room[0] / self.scale - width) / 2 + 1, (room[1] / self.scale - height) / 2 + 1
         self.ax.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
@@ -74,9 +71,12 @@ class _Sheet:
 
 
 def _condition_lines(node: Node, points: float) -> str:
-    """One line if that fits; otherwise the variable has a line to itself."""
+    """One line if that fits; otherwise "or missing", or else the variable, has its own."""
     if widest([node.condition]) <= points or not node.condition.startswith(node.variable):
         return wrapped(node.condition, max(points, widest([node.variable]) + 8), most_lines=3)
+    head, gaps, _ = node.condition.rpartition(" or missing")
+    if gaps and node.condition.endswith(gaps) and widest([head]) <= points:
+        return f"{head}\n{gaps.strip()}"
     test = node.condition.removeprefix(node.variable).strip()
     return f"{node.variable}\n{wrapped(test, max(1.15 * points, widest([node.variable])), most_lines=3)}"
 
@@ -86,7 +86,7 @@ def _height(words: str) -> float:
 
 
 def _box_width(node: Node) -> float:
-    return max(_BOLD * widest([node.prediction]), widest([node.size], SMALL - 1)) + 12
+    return max(BOLD * widest([node.prediction]), widest([node.size], SMALL - 1)) + 12
 
 
 def _draw_downwards(canvas: Canvas, root: Node) -> bool:
@@ -142,7 +142,7 @@ def _draw_sideways(canvas: Canvas, root: Node) -> None:
     words = {node: _condition_lines(node, 135) for node in root.walk()}
     height = _stack(root, words, 0.0, 0.0)
     leaves = [node for node in root.walk() if not node.children]
-    box_width = _BOLD * widest(leaf.prediction for leaf in leaves) + 12
+    box_width = BOLD * widest(leaf.prediction for leaf in leaves) + 12
     column = max(leaf.x for leaf in leaves) + _GAP
     sheet = _Sheet(canvas, column + box_width + 6 + widest(leaf.size for leaf in leaves), height)
     for node in root.walk():

@@ -1,7 +1,7 @@
 """Fitting a user's words into a picture."""
 
 import math
-import textwrap
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -14,7 +14,8 @@ from weald.present.document import Line
 from weald.present.plots.style import SMALL
 from weald.present.text import to_text
 
-POINTS_PER_INCH = 72
+BOLD = 1.16
+"""How much wider bold letters are."""
 
 
 def shortened(text: object, most: int = 32) -> str:
@@ -26,16 +27,22 @@ def shortened(text: object, most: int = 32) -> str:
 
 
 def wrapped(text: str, points: float, size: float = SMALL, most_lines: int = 4) -> str:
-    """`text` on as few lines, no wider than `points`, as hold it, and those of even length."""
-    line = shortened(text, 1000)
-    per_line = max(6, int(len(line) * points / max(1.0, text_width(line, size))))
-    if len(line) <= per_line:
-        return line
-    while True:
-        lines = textwrap.wrap(shortened(line, (per_line - 3) * most_lines), per_line, break_on_hyphens=False)
-        if per_line <= 6 or widest(lines, size) <= points:
-            return "\n".join(lines)
-        per_line -= 1
+    """`text` broken at spaces and underscores into lines no wider than `points`, and shortened if need be."""
+    whole = line = shortened(text, 1000)
+    while len(lines := _filled(line, points, size)) > most_lines and len(line) > 8:
+        line = shortened(whole, int(len(line) * max(0.5, most_lines / (len(lines) - 0.8))) - 1)
+    return "\n".join(lines)
+
+
+def _filled(line: str, points: float, size: float) -> list[str]:
+    if text_width(line, size) <= points:
+        return [line]
+    longest_word, lines = max(4, int(points / size / 0.7)), [""]
+    for word in re.findall(rf"[ _]*[^ _]{{1,{longest_word}}}[ _]*", line):
+        if lines[-1] and text_width(lines[-1] + word.rstrip(), size) > points:
+            lines.append("")
+        lines[-1] += word
+    return [one.strip() for one in lines]
 
 
 def widest(texts: Iterable[str], size: float = SMALL) -> float:
