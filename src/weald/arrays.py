@@ -1,5 +1,7 @@
 """Names for the array types used throughout."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,3 +13,6 @@ Unsigned32 = NDArray[np.uint32]
 Unsigned64 = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
+Records = Any
+"""A NumPy array of records, whose fields kernels read as attributes."""
+Record = Any

@@ -14,10 +14,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.types.misc import unliteral
 
 from weald.runtime.progress import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+int64: Callable[[Any], int] = numba.int64
+"""Widens an integer or a flag in a kernel. To a type checker the result is a plain int."""
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (weald[\w.]*) import (\w+)", re.MULTILINE)
@@ -45,8 +49,23 @@ def inlined(function: Function) -> Function:
     return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True))
 
 
-def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
-    return numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)(function)
+def view(function: Function) -> Function:
+    """An inlined subkernel that returns part of a `Struct`'s array. Numba wants it counted, which is free."""
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True, _nrt=True))
+
+
+def summing(function: Function) -> Function:
+    """A subkernel whose float sums may be reordered into vector lanes. The order is the same on every run."""
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, fastmath={"reassoc"}))
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    shared = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**shared | options)(function)
+    # Numba would compile a callee again for each constant that it is called with.
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template_for(tuple(map(unliteral, args)), keywords)
+    return dispatcher
 
 
 @cache

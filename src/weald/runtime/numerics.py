@@ -1,0 +1,38 @@
+"""Arithmetic that LLVM can vectorise, where the usual calls would keep a loop scalar."""
+
+import math
+
+from weald.runtime.kernel import inlined
+from weald.runtime.simd import bits_float, float_bits, multiply_add
+
+# Adding this float to a number of size under 2**51 rounds it, and leaves it in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = 0x4338000000000000
+EXACT_BITS = 51
+
+_LOG2_HIGH, _LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+
+
+@inlined
+def to_float(integer: int) -> float:
+    """Exact under 2**51. AVX2 has no vector instruction for it."""
+    return bits_float(integer + _ROUNDER_BITS) - _ROUNDER
+
+
+@inlined
+def to_nearest_int(value: float) -> int:
+    return float_bits(value + _ROUNDER) - _ROUNDER_BITS
+
+
+@inlined
+def exp(x: float) -> float:
+    """e**x to within two units of the last place, with x held within ±700."""
+    x = x if x > -700.0 else -700.0
+    x = x if x < 700.0 else 700.0
+    twos = to_nearest_int(x * 1.4426950408889634)
+    rest = multiply_add(to_float(twos), -_LOG2_LOW, multiply_add(to_float(twos), -_LOG2_HIGH, x))
+    power = 0.0
+    for coefficient in _TAYLOR:
+        power = multiply_add(power, rest, coefficient)
+    return bits_float(float_bits(power) + (twos << 52))

@@ -1,0 +1,180 @@
+"""Instructions that Numba does not offer, as generic LLVM IR that compiles for AVX-512, AVX2 and NEON alike.
+
+Positions count elements from the start of a C-ordered array, and are never checked.
+"""
+
+import operator
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_PAIR = ir.VectorType(_I64, 2)
+
+
+class _PairType(types.Type):
+    """Two int64 in a vector register, which add and subtract in one instruction."""
+
+
+_pair = _PairType("Pair")
+
+
+@register_model(_PairType)
+class _PairModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pair_type: _PairType) -> None:
+        super().__init__(manager, pair_type, _PAIR)
+
+
+def _define_pair_operator(operation: Any, instruction: str) -> None:
+    type_callable(operation)(lambda _: lambda left, right: _pair if left == right == _pair else None)
+    lower_builtin(operation, _PairType, _PairType)(
+        lambda _, builder, __, pairs: getattr(builder, instruction)(*pairs)
+    )
+
+
+_define_pair_operator(operator.add, "add")
+_define_pair_operator(operator.iadd, "add")
+_define_pair_operator(operator.sub, "sub")
+
+
+def _address(*call: Any, of: Any = None) -> Any:
+    """Of the element that a call's first two arguments, an array and a position, name; in units of `of`."""
+    context, builder, signature, arguments = call
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(data if of is None else builder.bitcast(data, of.as_pointer()), [arguments[1]])
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+@intrinsic
+def make_pair(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.insert_element(
+            builder.insert_element(_PAIR(None), arguments[0], _I32(0)), arguments[1], _I32(1)
+        )
+
+    return _pair(types.int64, types.int64), generate
+
+
+@intrinsic
+def load_pair(_: Any, pairs: Any, position: Any) -> Any:
+    """`pairs[position]` of an (n, 2) int64 array, or the 16 bytes from `position` on of a byte array."""
+
+    def generate(*call: Any) -> Any:
+        address = _address(*call, of=_PAIR if pairs.dtype == types.int64 else None)
+        return call[1].load(call[1].bitcast(address, _PAIR.as_pointer()), align=1)
+
+    return _pair(pairs, types.int64), generate
+
+
+@intrinsic
+def store_pair(_: Any, pairs: Any, position: Any, pair: Any) -> Any:
+    def generate(*call: Any) -> None:
+        call[1].store(call[3][2], _address(*call, of=_PAIR), align=8)
+
+    return types.void(pairs, types.int64, pair), generate
+
+
+@intrinsic
+def load_word(_: Any, array: Any, byte: Any) -> Any:
+    """The four bytes from the array's `byte` on, as an unsigned number."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, *call, of=ir.IntType(8)), _I32.as_pointer())
+        return builder.zext(builder.load(pointer, align=1), _I64)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """`array.flat[position]`, without the test for a negative position that slows a hot loop."""
+
+    def generate(*call: Any) -> Any:
+        return call[1].load(_address(*call))
+
+    return array.dtype(array, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, value: Any) -> Any:
+    def generate(*call: Any) -> None:
+        call[1].store(call[3][2], _address(*call))
+
+    return types.void(array, types.int64, array.dtype), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """A float64's bits as an int64. Floats that are not negative keep their order."""
+    return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], _I64)
+
+
+@intrinsic
+def bits_float(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda _, builder, __, arguments: builder.bitcast(
+        arguments[0], ir.DoubleType()
+    )
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "llvm.fmuladd.f64", ir.DoubleType(), *arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )
+
+
+@intrinsic
+def atomic_load(_: Any, array: Any, position: Any) -> Any:
+    def generate(*call: Any) -> Any:
+        return call[1].load_atomic(_address(*call), "acquire", 8)
+
+    return types.int64(array, types.int64), generate
+
+
+def _atomic_update(operation: str) -> Any:
+    def update(_: Any, array: Any, position: Any, value: Any) -> Any:
+        def generate(*call: Any) -> Any:
+            return call[1].atomic_rmw(operation, _address(*call), call[3][2], "acq_rel")
+
+        return types.int64(array, types.int64, types.int64), generate
+
+    update.__name__ = update.__qualname__ = f"atomic_{operation}"
+    return intrinsic(update)
+
+
+# Each returns the value that was there before.
+atomic_add, atomic_max, atomic_swap = map(_atomic_update, ["add", "max", "xchg"])
+
+
+@intrinsic
+def yield_processor(_: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)
+
+    return types.void(), generate

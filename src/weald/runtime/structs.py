@@ -1,0 +1,146 @@
+"""Named arrays and numbers that kernels reach through a single pointer.
+
+A named tuple of arrays is unpacked at every call and copied into every callee. With the dozens of arrays
+that a grower needs, that costs more than a small tree does, and triples the time to compile.
+"""
+
+import inspect
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types, typing
+from numba.extending import (
+    NativeValue,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+
+_WORDS_PER_FIELD = 4  # A number; or an address and up to three lengths.
+_WORD = ir.IntType(64)
+_SCALAR_TYPES = {int: types.int64, bool: types.int64, float: types.float64}
+
+
+class Struct:
+    """Subclass it with annotated fields: int, bool, float, C-ordered arrays, or other structs.
+
+    Kernels and Python can both set the numbers. The arrays and structs stay the ones first given.
+    """
+
+    def __init_subclass__(cls) -> None:
+        for position, (name, annotation) in enumerate(inspect.get_annotations(cls).items()):
+            if annotation in _SCALAR_TYPES:
+                setattr(cls, name, _Number(position * _WORDS_PER_FIELD, annotation is float))
+
+    def __init__(self, **values: Any) -> None:
+        annotations = inspect.get_annotations(type(self))
+        self._words = np.zeros(len(annotations) * _WORDS_PER_FIELD, np.int64)
+        self._address = self._words.ctypes.data
+        fields: list[tuple[str, Any]] = []
+        for (name, annotation), words in zip(
+            annotations.items(), self._words.reshape(-1, _WORDS_PER_FIELD), strict=True
+        ):
+            value = values[name] if name in values else getattr(self, name)  # Numbers default to 0.
+            setattr(self, name, value)
+            if isinstance(value, np.ndarray):
+                assert value.flags.c_contiguous, name
+                words[: 1 + value.ndim] = value.ctypes.data, *value.shape
+                fields.append((name, types.Array(numba.from_dtype(value.dtype), value.ndim, "C")))
+            elif isinstance(value, Struct):
+                words[0] = value._address
+                fields.append((name, value._numba_type_))
+            else:
+                fields.append((name, _SCALAR_TYPES[annotation]))
+        self._numba_type_: Any = _StructType(type(self).__name__, tuple(fields))
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    """`np.zeros`, starting on a cache line."""
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+class _Number:
+    def __init__(self, word: int, is_float: bool) -> None:
+        self._word, self._dtype = word, np.float64 if is_float else np.int64
+
+    def __get__(self, struct: Struct, _: Any = None) -> Any:
+        return struct._words.view(self._dtype)[self._word].item()
+
+    def __set__(self, struct: Struct, value: float) -> None:
+        struct._words.view(self._dtype)[self._word] = value
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, fields: tuple[tuple[str, Any], ...]) -> None:
+        self.fields = dict(fields)
+        super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        return self.name, tuple(self.fields.items())
+
+
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, struct_type: _StructType) -> None:
+        super().__init__(manager, struct_type, _WORD.as_pointer())
+
+
+@unbox(_StructType)
+def _unbox(_: _StructType, struct: Any, context: Any) -> Any:
+    address = context.pyapi.object_getattr_string(struct, "_address")
+    pointer = context.builder.bitcast(context.pyapi.long_as_voidptr(address), _WORD.as_pointer())
+    context.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@typing.templates.infer_getattr
+class _FieldTypes(typing.templates.AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct_type: _StructType, name: str) -> Any:
+        return struct_type.fields.get(name)
+
+
+def _word_pointer(builder: Any, struct_type: _StructType, struct: Any, name: str, word: int, of: Any) -> Any:
+    position = list(struct_type.fields).index(name) * _WORDS_PER_FIELD + word
+    return builder.bitcast(builder.gep(struct, [_WORD(position)]), of.as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, struct_type: _StructType, struct: Any, name: str) -> Any:
+    field_type = struct_type.fields[name]
+
+    def load(word: int, of: Any) -> Any:
+        value = builder.load(_word_pointer(builder, struct_type, struct, name, word, of))
+        if not isinstance(field_type, types.Number):  # It never changes, so loops need not load it again.
+            value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if not isinstance(field_type, types.Array):
+        return load(0, context.get_value_type(field_type))
+    item = context.get_data_type(field_type.dtype)
+    shape = [load(1 + axis, _WORD) for axis in range(field_type.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(item))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(field_type)(context, builder)
+    populate_array(
+        array, load(0, item.as_pointer()), cgutils.pack_array(builder, shape), strides, strides[-1], None
+    )
+    return array._getvalue()
+
+
+@lower_setattr_generic(_StructType)
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    struct_type, value_type = signature.args
+    value = context.cast(builder, arguments[1], value_type, struct_type.fields[name])
+    builder.store(value, _word_pointer(builder, struct_type, arguments[0], name, 0, value.type))
