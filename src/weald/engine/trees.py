@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from weald.arrays import Bools, Floats, Floats32, Ints, Ints32
-from weald.runtime.kernel import inlined
+from weald.runtime.kernel import inlined, kernel
 
 LEAF = -1
 TIE_TOLERANCE = 1e-11
@@ -78,27 +78,31 @@ class Trees:
         """For each node, whether it is a split by a set of levels."""
         return np.append(is_category, False)[self.column]
 
-    def between(self, first: int, stop: int, is_category: Bools) -> "Trees":
-        """Trees `first` up to `stop`. Their leaves and sets must be numbered tree by tree, as growers do."""
-        nodes = slice(self.tree_start[first], self.tree_start[stop])
-        is_leaf, has_set = self.column == LEAF, self.splits_a_category(is_category)
-        first_leaf, first_set = (
-            np.count_nonzero(is_leaf[: nodes.start]),
-            np.count_nonzero(has_set[: nodes.start]),
+    def take(self, trees: Ints, is_category: Bools) -> "Trees":
+        """The given trees, in the given order."""
+        nodes, tree_start = runs_of(self.tree_start, trees)
+        column, child, threshold = self.column[nodes], self.child[nodes], self.threshold[nodes]
+        is_leaf, has_set = column == LEAF, np.append(is_category, False)[column]
+        leaf_values = self.leaf_values[child[is_leaf]]
+        levels, set_start = runs_of(self.set_start, threshold[has_set].astype(np.int64))
+        child = np.where(is_leaf, np.cumsum(is_leaf) - 1, child - nodes + np.arange(len(nodes))).astype(
+            np.int32
         )
-        set_start = self.set_start[first_set : np.count_nonzero(has_set[: nodes.stop]) + 1]
+        threshold[has_set] = np.arange(len(set_start) - 1)
+        per_node = self.missing_left[nodes], self.weight[nodes], self.gain[nodes]
         return Trees(
-            self.tree_start[first : stop + 1] - nodes.start,
-            self.column[nodes],
-            (self.child[nodes] - np.where(is_leaf[nodes], first_leaf, nodes.start)).astype(np.int32),
-            self.threshold[nodes] - has_set[nodes] * first_set,
-            self.missing_left[nodes],
-            self.weight[nodes],
-            self.gain[nodes],
-            self.leaf_values[first_leaf : np.count_nonzero(is_leaf[: nodes.stop])],
-            set_start - set_start[0],
-            self.set_levels[set_start[0] : set_start[-1]],
+            tree_start, column, child, threshold, *per_node, leaf_values, set_start, self.set_levels[levels]
         )
+
+    def between(self, first: int, stop: int, is_category: Bools) -> "Trees":
+        return self.take(np.arange(first, stop), is_category)
+
+
+def runs_of(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """The positions in the `chosen` runs of an array that is cut at `starts`, and their starts once joined."""
+    lengths = starts[chosen + 1] - starts[chosen]
+    new_starts = np.append(0, np.cumsum(lengths))
+    return np.arange(new_starts[-1]) + np.repeat(starts[chosen] - new_starts[:-1], lengths), new_starts
 
 
 def concatenate(parts: Sequence[Trees], is_category: Bools) -> Trees:
@@ -128,6 +132,18 @@ def midpoint(low: float, high: float) -> float:
         return -1.7e308
     middle = low / 2 + high / 2
     return middle if low <= middle < high else low
+
+
+def midpoints(low: Floats, high: Floats) -> Floats:
+    middle = np.empty(len(low))
+    _midpoints(low, high, middle)
+    return middle
+
+
+@kernel
+def _midpoints(low: Floats, high: Floats, middle: Floats) -> None:
+    for i in range(len(middle)):
+        middle[i] = midpoint(low[i], high[i])
 
 
 @inlined

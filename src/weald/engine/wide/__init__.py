@@ -1,0 +1,1 @@
+"""The wide grower: every column of a node at once, by integer histograms and subtraction."""

@@ -1,0 +1,174 @@
+"""The predictors as bin codes, made once and shared by every fold and tree.
+
+Code 0 is a gap, and code b + 1 is bin b. Codes are stored twice. By column, in one, two or four bytes, they
+route rows. By row, in byte *slots*, they fill histograms: columns with few codes share a slot as the digits
+of one number, so that one update serves them all. A column with more than 256 codes has no slot.
+"""
+
+import math
+
+import numpy as np
+
+from weald.arrays import Bytes, Floats, Ints32, Record, Records
+from weald.data.predictors import Predictors
+from weald.engine.search import count_edges_below, padded_edges
+from weald.engine.wide.bins import Bins, choose_bins
+from weald.errors import DataError
+from weald.runtime.kernel import inlined, kernel
+from weald.runtime.simd import load, load_word, store
+from weald.runtime.structs import Struct, aligned_zeros
+from weald.runtime.threads import blocks, in_parallel
+
+MAX_ROWS = 2**27
+"""A histogram cell holds a row count and a Hessian sum in 63 bits."""
+NO_SLOT = -1
+SLOTS_PER_WORD = 4
+SLOTS_PER_SLAB = 32
+
+_ROWS_PER_BLOCK = 2048
+_ROWS_PER_SHARED_CODE = 100
+
+COLUMN = np.dtype(
+    [
+        ("n_codes", np.int64),
+        ("first_code", np.int64),  # 0 if the column has gaps, else 1.
+        ("code_start", np.int64),  # Its first byte in `by_column`.
+        ("code_shift", np.int64),  # log2 of the bytes in a code.
+        ("slot", np.int64),
+        ("slot_size", np.int64),  # How many values its slot takes.
+        ("radix", np.int64),  # Its slot holds (code - first_code) * radix, plus the other digits.
+        ("limit_start", np.int64),  # Its first entry in `limits`.
+        ("n_edges", np.int64),
+        ("centre", np.float64),
+        ("is_category", np.bool_),
+        ("is_exact", np.bool_),
+    ],
+    align=True,
+)
+
+
+class CodedTable(Struct):
+    n_rows: int
+    n_slots: int
+    columns: Records
+    limits: Floats
+    by_row: Bytes
+    by_column: Bytes
+
+
+def code_table(predictors: Predictors, max_bins: int | str | None, n_threads: int) -> CodedTable:
+    n_rows = len(predictors)
+    if n_rows > MAX_ROWS:
+        raise DataError(
+            f"Boosting takes at most {MAX_ROWS:,} rows, and these data have {n_rows:,}. Use a sample."
+        )
+    bins = choose_bins(predictors, max_bins, n_threads)
+    edges = [padded_edges(column.limits[:-1]) for column in bins]
+    for padded, column in zip(edges, bins, strict=True):
+        padded[: len(column.limits)] = column.limits
+    columns = _describe_columns(predictors, bins, edges)
+    n_slots = _assign_slots(columns, n_rows)
+    # Kernels read whole words and slabs, so both arrays have room to spare at the end.
+    table = CodedTable(
+        n_rows=n_rows,
+        n_slots=n_slots,
+        columns=columns,
+        limits=np.concatenate(edges),
+        by_row=aligned_zeros((n_rows + SLOTS_PER_SLAB, _row_bytes(n_slots)), np.uint8),
+        by_column=np.zeros(int((n_rows << columns["code_shift"]).sum()) + 4, np.uint8),
+    )
+
+    def code_block(rows: slice) -> None:
+        values = np.array(predictors.view(rows).T, np.float64, order="C")
+        _code_rows(table, values, rows.start, np.empty(values.shape[1], np.int32))
+
+    in_parallel(code_block, blocks(n_rows, _ROWS_PER_BLOCK), n_threads)
+    return table
+
+
+def can_split(columns: Records) -> Records:
+    return columns["n_codes"] - columns["first_code"] > 1
+
+
+@inlined
+def code_at(codes: Bytes, row: int, shift: int) -> int:
+    """A row's code, from `by_column[code_start:]`. One loop thus serves codes of any width."""
+    return load_word(codes, row << shift) & ((1 << (8 << shift)) - 1)
+
+
+@inlined
+def limit_of(table: CodedTable, column: Record, code: int) -> float:
+    return table.limits[column.limit_start + code - 1]
+
+
+def _describe_columns(predictors: Predictors, bins: list[Bins], edges: list[Floats]) -> Records:
+    columns = np.zeros(len(bins), COLUMN)
+    variables = predictors.schema.variables
+    columns["n_codes"] = [len(column.limits) + 1 for column in bins]
+    columns["first_code"] = [not variable.has_gaps for variable in variables]
+    columns["code_shift"] = np.searchsorted([2**8, 2**16], columns["n_codes"])
+    sizes = len(predictors) << columns["code_shift"]
+    columns["code_start"] = np.cumsum(sizes) - sizes
+    columns["n_edges"] = [len(padded) for padded in edges]
+    columns["limit_start"] = np.cumsum(columns["n_edges"]) - columns["n_edges"]
+    columns["centre"] = [variable.centre for variable in variables]
+    columns["is_category"] = predictors.schema.is_category
+    columns["is_exact"] = [column.is_exact for column in bins]
+    return columns
+
+
+def _assign_slots(columns: Records, n_rows: int) -> int:
+    """Pack the columns into slots, and count the slots. Taking a shared slot apart costs time at every node,
+    in proportion to its size, so with fewer rows they are kept smaller."""
+    sizes = columns["n_codes"] - columns["first_code"]
+    largest_shared = min(256, n_rows // _ROWS_PER_SHARED_CODE)
+    waiting = [j for j in np.argsort(sizes, kind="stable") if 1 < sizes[j] <= 256]
+    columns["slot"], n_slots = NO_SLOT, 0
+    while waiting:
+        members, size = [waiting.pop()], 1
+        while waiting and math.prod(sizes[members]) * sizes[waiting[0]] <= largest_shared:
+            members.append(waiting.pop(0))
+        for j in members:
+            columns["radix"][j], size = size, size * sizes[j]
+        columns["slot"][members], columns["slot_size"][members] = n_slots, size
+        n_slots += 1
+    return n_slots
+
+
+def _row_bytes(n_slots: int) -> int:
+    """A row's slots are padded so that they straddle as few cache lines as they can."""
+    if n_slots > SLOTS_PER_SLAB:
+        return -(-n_slots // SLOTS_PER_SLAB) * SLOTS_PER_SLAB
+    return max(SLOTS_PER_WORD, 1 << (n_slots - 1).bit_length())
+
+
+@kernel
+def _code_rows(table: CodedTable, block: Floats, first_row: int, codes: Ints32) -> None:
+    """`block` is (columns, rows). Codes are added to bytes that are still zero."""
+    by_row, row_bytes = table.by_row[first_row:], table.by_row.shape[1]
+    for j in range(len(block)):
+        column, values = table.columns[j], block[j]
+        first_code, last_code, shift = column.first_code, column.n_codes - 1, column.code_shift
+        if column.is_category:
+            for row in range(len(values)):
+                store(codes, row, load(values, row) if load(values, row) > 0 else 0.0)
+        else:
+            count_edges_below(
+                table.limits[column.limit_start : column.limit_start + column.n_edges], values, codes
+            )
+        for row in range(len(values)):
+            store(
+                codes,
+                row,
+                first_code if math.isnan(load(values, row)) else min(load(codes, row) + 1, last_code),
+            )
+
+        by_column = table.by_column[column.code_start + (first_row << shift) :]
+        for byte in range(1 << shift):
+            for row in range(len(values)):
+                store(by_column, (row << shift) + byte, load(codes, row) >> (8 * byte))
+        slot, radix = column.slot, column.radix
+        if slot != NO_SLOT:
+            for row in range(len(values)):
+                position = row * row_bytes + slot
+                store(by_row, position, load(by_row, position) + (load(codes, row) - first_code) * radix)

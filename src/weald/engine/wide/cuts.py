@@ -1,0 +1,138 @@
+"""Scoring the cuts of one column in one node.
+
+A set of rows scores R² / (H + l2), for its sums of residuals R and Hessians H: twice the loss that its best
+value saves. A split gains its children's scores less its own. All is in the units of the cells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.engine.wide.histograms import histogram_of, is_stored, sum_by_code
+from weald.engine.wide.levels import order_levels
+from weald.engine.wide.state import Grower
+from weald.runtime.kernel import inlined, int64, subkernel, view
+from weald.runtime.numerics import to_float
+from weald.runtime.simd import bits_float, float_bits, load, store
+
+
+class Penalties(NamedTuple):
+    l1: float
+    l2: float
+    lower: float
+    upper: float
+
+
+@inlined
+def penalties_at(grower: Grower, node: int) -> Penalties:
+    record = grower.nodes[node]
+    return Penalties(
+        grower.l1 * grower.residual_scale, grower.l2 * grower.hessian_scale, record.lower, record.upper
+    )
+
+
+@inlined
+def best_value(residual: float, hessian: float, penalties: Penalties) -> float:
+    """The value of a leaf: soft-thresholded by l1, shrunk by l2, and held within its bounds."""
+    value = (residual - _clip(residual, -penalties.l1, penalties.l1)) / (hessian + penalties.l2)
+    return _clip(value, penalties.lower, penalties.upper)
+
+
+@inlined
+def _clip(value: float, lower: float, upper: float) -> float:
+    value = value if value > lower else lower
+    return value if value < upper else upper
+
+
+@inlined
+def _score_at(value: float, residual: float, hessian: float, penalties: Penalties) -> float:
+    """What `value` saves against the allowed value nearest to 0, so that no best value scores below 0."""
+    start = _clip(0.0, penalties.lower, penalties.upper)
+    saving = (value - start) * (2 * residual - (value + start) * (hessian + penalties.l2))
+    return saving - 2 * penalties.l1 * (abs(value) - abs(start))
+
+
+@subkernel
+def cell_score(grower: Grower, node: int, residual: int, hessian_count: int) -> float:
+    penalties, hessian = penalties_at(grower, node), float(hessian_count >> grower.count_bits)
+    if hessian_count == 0:
+        return 0.0
+    return _score_at(best_value(float(residual), hessian, penalties), float(residual), hessian, penalties)
+
+
+@view
+def sums_searched(grower: Grower, node: int, j: int, n_entries: int, thread: int) -> Ints:
+    """The cumulative sums that `search_column` has just gone through."""
+    if is_stored(grower, j) and not grower.table.columns[j].is_category:
+        return histogram_of(grower, node, j)
+    return grower.sums[thread][:n_entries]
+
+
+@subkernel
+def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float, int]:
+    """The best score of a column's cuts (0 if none is allowed), and the number n of entries to cut after.
+
+    The thread's `cut_scores` are left holding each cut's: n with gaps on the right, then, if the node has
+    gaps that do not branch off, n with them on the left.
+    """
+    is_listed, is_category = not is_stored(grower, j), grower.table.columns[j].is_category
+    if is_listed:
+        sums = grower.sums[thread][: sum_by_code(grower, node, j, thread)]
+    else:
+        sums = histogram_of(grower, node, j)
+    if is_category:
+        sums = grower.sums[thread][: order_levels(grower, sums, is_listed, thread)]
+
+    scores, has_gaps = grower.cut_scores[thread], load(sums, 1) != 0
+    best = 0.0
+    for side in range(2 if has_gaps and not grower.gaps_branch else 1):
+        best = max(
+            best, _score_cuts(grower, node, grower.directions[j], sums, side == 1, scores[side * len(sums) :])
+        )
+    if best > 0 and has_gaps and grower.gaps_branch:
+        best += cell_score(grower, node, load(sums, 0), load(sums, 1))
+    if best > 0 and is_category:
+        best = max(1e-300, best - grower.level_penalty * grower.noise_variance * (len(sums) - 3))
+    return best, len(sums)
+
+
+@subkernel
+def _score_cuts(
+    grower: Grower, node: int, direction: int, sums: Ints, gaps_left: bool, scores: Floats
+) -> float:
+    record, penalties, count_bits = grower.nodes[node], penalties_at(grower, node), grower.count_bits
+    count_mask = (1 << count_bits) - 1
+    skipped_residual, skipped_hessian_count = (0, 0) if gaps_left else (load(sums, 0), load(sums, 1))
+    total_residual, total_hessian_count = record.residual, record.hessian_count
+    if grower.gaps_branch:
+        total_residual -= skipped_residual
+        total_hessian_count -= skipped_hessian_count
+    residual, hessian = float(total_residual), float(total_hessian_count >> count_bits)
+    # Gaps alone on the left would only mirror a cut that has them alone on the right.
+    fewest = max(grower.min_leaf_rows, (load(sums, 1) & count_mask) + 1 if gaps_left else 0)
+    most = (total_hessian_count & count_mask) - grower.min_leaf_rows
+    is_plain = penalties.l1 == 0 and not grower.is_constrained
+
+    best = 0
+    for entry in range(len(sums)):
+        hessian_count = load(sums, 2 * entry + 1) - skipped_hessian_count
+        count = hessian_count & count_mask
+        left_residual = to_float(load(sums, 2 * entry) - skipped_residual)
+        left_hessian = to_float(int64(np.uint64(hessian_count) >> np.uint64(count_bits)))
+        right_residual, right_hessian = residual - left_residual, hessian - left_hessian
+        if is_plain:  # The same score with a single division.
+            left, right = left_hessian + penalties.l2, right_hessian + penalties.l2
+            score = (left_residual * left_residual * right + right_residual * right_residual * left) / (
+                left * right
+            )
+        else:
+            left = best_value(left_residual, left_hessian, penalties)
+            right = best_value(right_residual, right_hessian, penalties)
+            score = _score_at(left, left_residual, left_hessian, penalties)
+            score += _score_at(right, right_residual, right_hessian, penalties)
+            score = score if direction * (right - left) >= 0 else 0.0
+        score = score if (count >= fewest) & (count <= most) else 0.0
+        store(scores, entry, score)
+        best = max(best, float_bits(score))  # An integer maximum is vectorised, and a float one is not.
+    return bits_float(best)

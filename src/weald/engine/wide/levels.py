@@ -1,0 +1,87 @@
+"""Ordering the levels of a category by their mean residual, so that the best subset is a cut."""
+
+from weald.arrays import Ints
+from weald.engine.wide.state import Grower
+from weald.runtime.kernel import inlined, int64, subkernel
+from weald.runtime.simd import float_bits, load, load_pair, make_pair, store, store_pair
+
+_CODE_BITS = 32
+_FEW_KEYS = 48
+
+
+@subkernel
+def order_levels(grower: Grower, sums: Ints, are_listed: bool, thread: int) -> int:
+    """From cumulative `sums` by code, list the levels in a node in order, as `sum_by_code` lists codes.
+
+    Gaps are a level like any other, unless they are to branch off: then they stay in the first entry.
+    """
+    sum_codes, keys, level_cells = (
+        grower.sum_codes[thread],
+        grower.sort_keys[thread],
+        grower.loose_tally[thread],
+    )
+    count_bits, last = grower.count_bits, len(sums) - 1
+    hessian = float(sums[last, 1] >> count_bits)
+    mean = sums[last, 0] / hessian
+    smoothing = grower.level_smoothing * hessian / (sums[last, 1] & ((1 << count_bits) - 1))
+
+    gaps = load_pair(sums, 0) if grower.gaps_branch else make_pair(0, 0)
+    before, n_levels = gaps, 0
+    for entry in range(len(sums)):
+        code = int64(load(sum_codes, entry)) if are_listed else entry
+        store_pair(level_cells, code, load_pair(sums, entry) - before)
+        before = load_pair(sums, entry)
+        level_hessian = float(load(level_cells, 2 * code + 1) >> count_bits)
+        excess = (load(level_cells, 2 * code) - mean * level_hessian) / (level_hessian + smoothing)
+        store(keys, n_levels, (_ordered_bits(excess) << _CODE_BITS) + code)
+        n_levels += int64(level_hessian > 0)
+    _sort(keys, n_levels)
+
+    ordered, running = grower.sums[thread], gaps
+    store_pair(ordered, 0, running)
+    for i in range(n_levels):
+        code = load(keys, i) & ((1 << _CODE_BITS) - 1)
+        running += load_pair(level_cells, code)
+        store_pair(level_cells, code, make_pair(0, 0))
+        store_pair(ordered, i + 1, running)
+        store(sum_codes, i + 1, code)
+    return n_levels + 1
+
+
+@inlined
+def _ordered_bits(value: float) -> int:
+    """A signed 32-bit number in the order of the floats, good to six digits."""
+    bits = float_bits(value) >> 32
+    return bits ^ ((bits >> 63) & 0x7FFFFFFF)
+
+
+@inlined
+def _sort(keys: Ints, n_keys: int) -> None:
+    """By insertion if they are few, else by radix. `keys` has room for a second copy and 256 counters."""
+    if n_keys <= _FEW_KEYS:
+        for i in range(1, n_keys):
+            key, place = load(keys, i), i
+            while place > 0 and load(keys, place - 1) > key:
+                store(keys, place, load(keys, place - 1))
+                place -= 1
+            store(keys, place, key)
+        return
+    source, target, counters = 0, n_keys, 2 * n_keys
+    for shift in range(_CODE_BITS, 64, 8):
+        sign = 128 if shift == 56 else 0
+        for digit in range(256):
+            store(keys, counters + digit, 0)
+        for i in range(n_keys):
+            counter = counters + (((load(keys, source + i) >> shift) & 255) ^ sign)
+            store(keys, counter, load(keys, counter) + 1)
+        place = target
+        for digit in range(256):
+            count = load(keys, counters + digit)
+            store(keys, counters + digit, place)
+            place += count
+        for i in range(n_keys):
+            key = load(keys, source + i)
+            counter = counters + (((key >> shift) & 255) ^ sign)
+            store(keys, load(keys, counter), key)
+            store(keys, counter, load(keys, counter) + 1)
+        source, target = target, source

@@ -1,0 +1,276 @@
+"""What the wide grower's kernels work on, and how it is laid out.
+
+A *cell* is two int64: a sum of residuals, and a sum of Hessians above a row count, both in fixed point.
+Integer sums are exact in any order, so the trees are the same for any number of threads, and a sibling's
+histogram is exactly its parent's minus the other child's. Histograms are kept cumulative, from code 0.
+
+Rows are cut into *parts*, and columns into *slabs*. A step gives threads either parts or slabs. Within a
+part, each node has two runs of `rows`: its sample, and *passengers*, which are routed but not counted.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from weald.arrays import Bools, Bytes, Floats, Ints, Ints32, Records, Unsigned32
+from weald.engine.wide.coding import NO_SLOT, SLOTS_PER_SLAB, SLOTS_PER_WORD, CodedTable, can_split
+from weald.runtime.structs import Struct, aligned_zeros
+
+NONE = -1
+SAMPLE, PASSENGERS = 0, 1
+SLOT_STRIDE = 260
+"""Cells from one slot's tally to the next. At 256, the same code of every slot would share a cache set."""
+ROWS_PER_GATHER = 1024
+LOOK_AHEAD = 32
+
+_HISTOGRAM_BYTES = 2**30
+NODES_PER_BATCH = 2**13
+LEVELS_PER_BATCH = 2**18
+
+NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("child", np.int32),  # The left one, or NONE at a leaf.
+        ("depth", np.int32),
+        ("column", np.int32),  # Of its split, or of the best that it could have.
+        ("histogram", np.int32),
+        ("missing_left", np.bool_),
+        ("awaits_cut", np.bool_),  # Its gaps have branched off, and the rest must now be cut.
+        ("is_gap_branch", np.bool_),
+        ("residual", np.int64),  # With the next, its cell.
+        ("hessian_count", np.int64),
+        ("gain", np.float64),
+        ("threshold", np.float64),
+        ("lower", np.float64),  # Monotone constraints bound its value.
+        ("upper", np.float64),
+        ("weight", np.float64),
+        ("value", np.float64),
+    ],
+    align=True,
+)
+
+SLAB = np.dtype(
+    [
+        ("first", np.int64),  # Its columns are `slab_columns[first:stop]`.
+        ("stop", np.int64),
+        ("first_slot", np.int64),
+        ("n_words", np.int64),  # 0 if its columns have no slots.
+        ("is_stored", np.bool_),  # If not, each node's rows are tallied afresh, and no histogram is kept.
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class TreeRules:
+    """What limits a tree. Penalties and gains are in the units of the residuals and Hessians."""
+
+    max_splits: int | None
+    max_depth: int | None
+    min_leaf_rows: int
+    min_split_rows: int
+    min_gain: float
+    l1: float
+    l2: float
+    column_share: float
+    directions: Ints
+    interactions: Bools
+    """(groups, columns): a path from the root may use the columns of one group only. No groups, no limit."""
+    gaps_branch: bool
+    level_smoothing: float
+    """Rows' worth of the node's mean that each level's mean is mixed with, before levels are ordered."""
+    level_penalty: float
+    """Noise variances that a category split's gain pays for each level that it was free to place."""
+    gain_noise: float
+
+
+class Grower(Struct):
+    table: CodedTable
+    n_threads: int
+
+    # The rules.
+    max_splits: int
+    is_best_first: bool
+    max_depth: int
+    min_leaf_rows: int
+    min_split_rows: int
+    min_gain: float
+    l1: float
+    l2: float
+    column_share: float
+    directions: Ints
+    is_constrained: bool
+    interactions: Bools
+    gaps_branch: bool
+    level_smoothing: float
+    level_penalty: float
+    gain_noise: float
+
+    # The layout.
+    count_bits: int
+    part_start: Ints
+    slabs: Records
+    slab_columns: Ints
+    tally_start: Ints
+    histogram_start: Ints
+
+    # This tree's rows, in fixed point.
+    seed: int
+    residual_scale: float
+    hessian_scale: float
+    noise_variance: float
+    cells: Ints
+    part_cells: Ints
+    rows: Unsigned32
+    runs: Ints32  # (node - root, part, SAMPLE or PASSENGERS) -> start and stop in `rows`.
+
+    # This tree, after the earlier ones of its batch.
+    nodes: Records
+    root: int
+    n_nodes: int
+    n_splits: int
+    n_sets: int
+    set_start: Ints
+    set_levels: Ints32
+    open_leaves: Ints32
+    n_open: int
+    histograms: Ints
+    free_histograms: Ints32
+    n_free: int
+
+    # The step in hand: a node is being split, and its children searched.
+    splitting: int
+    smaller: int
+    larger: int
+    lowest_left_code: int
+    highest_left_code: int
+    level_goes_left: Bytes
+    wants_histograms: bool
+    tallies_by_part: bool
+    column_scores: Floats  # (smaller or larger, column); negative for a column that is not to be searched.
+    candidates: Ints
+
+    # Each thread's own space.
+    tallies: Ints
+    gathered: Ints
+    spare_rows: Unsigned32
+    is_sampled: Bytes
+    loose_tally: Ints
+    occupied: Ints
+    sums: Ints
+    sum_codes: Ints32
+    sort_keys: Ints
+    cut_scores: Floats
+
+
+def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_threads: int) -> Grower:
+    n_rows, columns = table.n_rows, table.columns
+    most_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth or 30, 30)))
+    is_best_first = rules.max_splits is not None and (rules.max_splits < most_leaves or rules.gaps_branch)
+    # A branch for gaps adds a third child to a split, which need not have any rows.
+    max_splits = min(
+        rules.max_splits or n_rows, n_rows // rules.min_leaf_rows if rules.gaps_branch else most_leaves
+    )
+    max_nodes = 1 + max_splits * (4 if rules.gaps_branch else 2)
+    # Without a limit on leaves the smaller child is split first, so few leaves wait at any time.
+    n_histograms = max_nodes // 2 + 2 if is_best_first else min(max_nodes, 4 * n_rows.bit_length()) + 2
+    slabs, slab_columns = _lay_out_slabs(table, n_histograms, n_threads)
+    tally_start, histogram_start, tally_size, histogram_size = _lay_out_histograms(table, slabs, slab_columns)
+    part_start = _lay_out_parts(n_rows)
+    part_rows, most_codes = int(np.diff(part_start).max()), int(columns["n_codes"].max())
+    most_levels = int(columns["n_codes"][columns["is_category"]].max(initial=1))
+    batch_nodes = NODES_PER_BATCH + trees_per_round * max_nodes
+    shared = {name: value for name, value in vars(rules).items() if not name.startswith("max_")}
+
+    def each_thread(*shape: int, dtype: type = np.int64) -> Ints:
+        return aligned_zeros((n_threads, -(-shape[0] // 64) * 64, *shape[1:]), dtype)
+
+    return Grower(
+        **shared,
+        table=table,
+        n_threads=n_threads,
+        max_splits=max_splits,
+        is_best_first=is_best_first,
+        max_depth=rules.max_depth or n_rows,
+        is_constrained=bool(rules.directions.any()),
+        count_bits=n_rows.bit_length(),
+        part_start=part_start,
+        slabs=slabs,
+        slab_columns=slab_columns,
+        tally_start=tally_start,
+        histogram_start=histogram_start,
+        cells=aligned_zeros((n_rows, 2), np.int64),
+        part_cells=np.zeros((len(part_start) - 1, 2), np.int64),
+        rows=np.zeros(n_rows + LOOK_AHEAD, np.uint32),
+        runs=np.zeros((max_nodes, len(part_start) - 1, 4), np.int32),
+        nodes=np.zeros(batch_nodes, NODE),
+        set_start=np.zeros(batch_nodes, np.int64),
+        set_levels=np.zeros(LEVELS_PER_BATCH + trees_per_round * (max_nodes // 2) * most_levels, np.int32),
+        open_leaves=np.zeros(max_nodes, np.int32),
+        histograms=aligned_zeros((n_histograms, histogram_size, 2), np.int64),
+        free_histograms=np.zeros(n_histograms, np.int32),
+        level_goes_left=np.zeros(most_levels, np.uint8),
+        column_scores=np.zeros((2, len(columns))),
+        candidates=np.zeros(len(columns), np.int64),
+        tallies=each_thread(tally_size, 2),
+        gathered=each_thread(3 * ROWS_PER_GATHER, 2),
+        spare_rows=each_thread(part_rows + 1, dtype=np.uint32),
+        is_sampled=each_thread(part_rows, dtype=np.uint8),
+        loose_tally=each_thread(most_codes + 1, 2),
+        occupied=each_thread(most_codes // 64 + 1),
+        sums=each_thread(most_codes + 1, 2),
+        sum_codes=each_thread(most_codes + 1, dtype=np.int32),
+        sort_keys=each_thread(2 * most_levels + 256),
+        cut_scores=each_thread(2 * most_codes + 2, dtype=np.float64),
+    )
+
+
+def _lay_out_parts(n_rows: int) -> Ints:
+    """They depend on the rows alone, so that sums of floats over parts ignore the number of threads."""
+    n_parts = max(1, min(n_rows // 2048, 4), min(n_rows // 16384, 16), n_rows // 65536)
+    n_parts += n_parts % 2 if n_parts > 1 else 0
+    return np.arange(n_parts + 1) * n_rows // n_parts
+
+
+def _lay_out_slabs(table: CodedTable, n_histograms: int, n_threads: int) -> tuple[Records, Ints]:
+    columns, slot = table.columns, table.columns["slot"]
+    n_words = -(-table.n_slots // SLOTS_PER_WORD)
+    n_slabs = min(n_words, n_threads)
+    if table.n_slots > SLOTS_PER_SLAB * n_threads:
+        words = np.append(np.arange(0, n_words, SLOTS_PER_SLAB // SLOTS_PER_WORD), n_words)
+    else:
+        words = np.arange(n_slabs + 1) * n_words // max(1, n_slabs)
+    in_order = np.lexsort((columns["radix"], slot))
+    groups = [
+        (in_order[(slot[in_order] >= low) & (slot[in_order] < high)], low, high)
+        for low, high in pairwise((words * SLOTS_PER_WORD).tolist())
+    ]
+    groups += [(np.array([j]), 0, 0) for j in np.flatnonzero((slot == NO_SLOT) & can_split(columns))]
+
+    slabs, room, first = np.zeros(len(groups), SLAB), _HISTOGRAM_BYTES // (16 * n_histograms), 0
+    for slab, (members, low, high) in enumerate(groups):
+        n_codes = int(columns["n_codes"][members].sum())
+        # A column with nearly a code a row is quicker to tally again than to subtract.
+        is_stored = n_codes <= room and (high > 0 or n_codes <= max(1024, table.n_rows // 16))
+        room -= n_codes * is_stored
+        slabs[slab] = first, first + len(members), low, (high - low) // SLOTS_PER_WORD, is_stored
+        first += len(members)
+    return slabs, np.concatenate([np.zeros(0, np.int64), *(members for members, _, _ in groups)])
+
+
+def _lay_out_histograms(table: CodedTable, slabs: Records, slab_columns: Ints) -> tuple[Ints, Ints, int, int]:
+    """Each column's first cell in a tally and in a histogram, and the sizes of the two."""
+    columns = table.columns
+    is_stored = np.zeros(len(columns), np.bool_)
+    is_stored[slab_columns] = np.repeat(slabs["is_stored"], slabs["stop"] - slabs["first"])
+    sizes = np.where(is_stored, columns["n_codes"], 0)
+    has_slot = columns["slot"] != NO_SLOT
+    slotted_size, other_sizes = (table.n_slots + SLOTS_PER_WORD) * SLOT_STRIDE, np.where(has_slot, 0, sizes)
+    tally_start = np.where(
+        has_slot, columns["slot"] * SLOT_STRIDE, slotted_size + np.cumsum(other_sizes) - other_sizes
+    )
+    histogram_start = np.full(len(columns), NONE)
+    in_order = sizes[slab_columns]
+    histogram_start[slab_columns] = np.where(in_order > 0, np.cumsum(in_order) - in_order, NONE)
+    return tally_start, histogram_start, slotted_size + int(other_sizes.sum()), int(sizes.sum())
