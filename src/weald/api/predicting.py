@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from weald.api.result import Result
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
-from weald.data.predictors import read_predictors
+from weald.data.matching import matched_matrix
+from weald.data.predictors import Predictors
 from weald.data.problem import Problem, read_dataset
 from weald.data.roles import read_offset
-from weald.data.table import Data, Library, make_frame, to_table
+from weald.data.table import Data, Library, Table, make_frame, to_table
 from weald.errors import DataError, SettingError
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, Fitted, P
@@ -21,6 +22,7 @@ from weald.model.links import class_probabilities, inverse_link
 from weald.model.predictor import Predictor, with_offset
 from weald.runtime.threads import thread_count
 from weald.settings.base import Settings
+from weald.settings.reading import NewRows
 
 
 class Predicting(Result, Generic[P, D]):
@@ -72,20 +74,36 @@ class Predicting(Result, Generic[P, D]):
         return predictor.n_rounds if isinstance(predictor, Ensemble) else 1
 
     def predict(
-        self, data: Data, *, n_estimators: int | None = None, offset: Any = None, exposure: Any = None
+        self,
+        data: Data,
+        *,
+        n_estimators: int | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        **reading: Any,
     ) -> NDArray[Any]:
         """The predicted mean, or the most probable class, of each row. Arguments as in `predict_raw`."""
-        raw = self.predict_raw(data, n_estimators=n_estimators, offset=offset, exposure=exposure)
+        raw = self.predict_raw(data, n_estimators=n_estimators, offset=offset, exposure=exposure, **reading)
         return self._predictions(raw)
 
-    def predict_proba(self, data: Data, *, n_estimators: int | None = None, offset: Any = None) -> Floats:
+    def predict_proba(
+        self, data: Data, *, n_estimators: int | None = None, offset: Any = None, **reading: Any
+    ) -> Floats:
         """Class probabilities, (rows, classes), in the order of `classes`."""
         if self.classes is None:
             raise SettingError("This model is a regression, so it has no class probabilities. Use predict.")
-        return self._probabilities(self.predict_raw(data, n_estimators=n_estimators, offset=offset))
+        return self._probabilities(
+            self.predict_raw(data, n_estimators=n_estimators, offset=offset, **reading)
+        )
 
     def predict_raw(
-        self, data: Data, *, n_estimators: int | None = None, offset: Any = None, exposure: Any = None
+        self,
+        data: Data,
+        *,
+        n_estimators: int | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        **reading: Any,
     ) -> Floats:
         """Scores on the link scale: (rows,), or (rows, classes) for three classes or more.
 
@@ -97,23 +115,26 @@ class Predicting(Result, Generic[P, D]):
             Use only this many rounds.
         offset, exposure : str or array, optional
             Default: the column that training used.
+        **reading
+            How to read a file, as in `weald.read`; and `unseen="error"`, to refuse levels that are new.
         """
-        table, layout = to_table(data), self._fitted.layout
-        given = {"offset": offset, "exposure": exposure}
-        for role in given.keys() & layout.roles.keys():
-            given[role] = layout.roles[role] if given[role] is None else given[role]
+        table = to_table(data, NewRows.from_keywords(reading) if reading else None)
+        schema, n_threads = self._fitted.layout.schema, thread_count(self.n_jobs)
+        predictors = Predictors(schema, matched_matrix(table, schema, n_threads))
+        raw = self._first_rounds(n_estimators).raw(predictors, n_threads)
+        return with_offset(raw, self._offset_of(table, offset, exposure))
+
+    def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
+        given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles
+        for role in given.keys() & roles.keys():
+            given[role] = roles[role] if given[role] is None else given[role]
             if given[role] is None:
                 raise DataError(
                     f"The model was fitted with values for {role}. Give {role}= for these rows too."
                 )
-        raw = self._first_rounds(n_estimators).raw(
-            read_predictors(table, layout.schema), thread_count(self.n_jobs)
-        )
         if given["offset"] is None and given["exposure"] is None:
-            return raw
-        return with_offset(
-            raw, read_offset(table, given["offset"], given["exposure"], np.ones(len(raw), np.bool_))
-        )
+            return None
+        return read_offset(table, given["offset"], given["exposure"], np.ones(table.n_rows, np.bool_))
 
     def _first_rounds(self, n_rounds: int | None) -> Predictor:
         predictor = self._fitted.predictor

@@ -24,5 +24,10 @@ class Result(ABC):
         encoded = msgspec.json.encode(self._facts(), enc_hook=lambda value: value.tolist())
         return msgspec.json.decode(encoded, type=dict[str, Any])
 
+    def _repr_html_(self) -> str:
+        from weald.present.html import to_html
+
+        return to_html(self._document())
+
     def __repr__(self) -> str:
         return to_text(self._document())

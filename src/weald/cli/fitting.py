@@ -11,7 +11,7 @@ from weald.cli.flags import add_settings, given_settings
 from weald.errors import SettingError
 from weald.settings.base import Settings
 
-DATA_HELP = "a data file, or example:NAME"
+DATA_HELP = "a CSV, Parquet, Excel, Stata, SPSS or SAS file; - for standard input; or example:NAME"
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:

@@ -48,17 +48,17 @@ class Adapter(BaseEstimator):
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits."""
         check_is_fitted(self)
-        return self.model_._fitted.predictor.influence(self.n_features_in_) / 100
+        return self.model_._fitted.predictor.influence(len(self.model_.predictors)) / 100
 
     def _fit(self, X: Data, y: Any, **roles: Any) -> Self:
         table = _checked_table(X)
         table.check_alignment(y, "y")
-        outcome, settings = self._checked_outcome(table, y), self.get_params(deep=False)
         roles = {role: _sized(values) for role, values in roles.items()}
+        outcome, settings = self._checked_outcome(table, y), self._keywords()
         # Every column is listed, so that none is left out and the importances line up with X.
-        self.model_ = getattr(weald, self._learner)(
-            table, outcome, table.names, task=self._task, **settings, **roles
-        )
+        named = [role for role in (*roles.values(), settings.get("validation")) if isinstance(role, str)]
+        x = [name for name in table.names if name not in named]
+        self.model_ = getattr(weald, self._learner)(table, outcome, x, task=self._task, **settings, **roles)
         for note in self.model_._own_problem().notes:  # Nobody prints an estimator's summary.
             if note.startswith("warning: "):
                 warnings.warn(note.removeprefix("warning: "), WealdWarning, stacklevel=3)
@@ -68,6 +68,10 @@ class Adapter(BaseEstimator):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return self
+
+    def _keywords(self) -> dict[str, Any]:
+        """The parameters, as the learner's function takes them."""
+        return dict(self.get_params(deep=False))
 
     def _checked_outcome(self, table: Table, y: Any) -> Any:
         if y is None:

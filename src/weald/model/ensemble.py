@@ -1,5 +1,6 @@
 """The model that every tree learner produces."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from weald.arrays import Floats, Ints32
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
-from weald.engine.trees import LEAF, Trees
+from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_trees, require
 from weald.model.links import Link
+from weald.model.replay import add_by_replay, suits_replay
 from weald.model.walk import add_by_walking
 
 
@@ -42,11 +44,19 @@ class Ensemble:
 
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         total = np.zeros((len(predictors), self.n_outputs))
-        add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+        add = add_by_replay if suits_replay(self.trees, len(predictors)) else add_by_walking
+        add(self.trees, self.tree_output, predictors, n_threads, total)
         if self.averaged:
             total /= max(1, self.n_rounds)
         total += self.base
         return total[:, 0] if self.n_outputs == 1 else total
+
+    def staged(self, predictors: Predictors, sizes: Iterable[int]) -> Iterator[Floats]:
+        """The raw scores after each of a rising series of numbers of rounds."""
+        bare, total, done = replace(self, base=np.zeros(self.n_outputs), averaged=False), 0.0, 0
+        for size in sizes:
+            total, done = total + bare.rounds(done, size, predictors.schema).raw(predictors), size  # type: ignore[assignment]
+            yield np.asarray(total / (max(1, size) if self.averaged else 1) + self.base.squeeze())
 
     def rounds(self, first: int, stop: int, schema: Schema) -> "Ensemble":
         """The same model with only rounds `first` up to `stop`."""
@@ -72,3 +82,20 @@ class Ensemble:
         require(
             self.trees_per_round >= 1 and len(self.trees) % self.trees_per_round == 0, "a round is incomplete"
         )
+
+
+def mean_of(models: Sequence[Ensemble], schema: Schema) -> Ensemble:
+    """The mean raw score of boosted models with equally many rounds. Each round holds that round of them all."""
+    first = models[0]
+    if len(models) == 1:
+        return first
+    trees = concatenate([model.trees for model in models], schema.is_category)
+    order = np.arange(len(trees)).reshape(len(models), -1, first.trees_per_round).transpose(1, 0, 2).ravel()
+    trees = trees.take(order, schema.is_category)
+    return Ensemble(
+        replace(trees, leaf_values=trees.leaf_values / len(models)),
+        np.concatenate([model.tree_output for model in models])[order],
+        np.mean([model.base for model in models], axis=0),
+        first.link,
+        first.trees_per_round * len(models),
+    )

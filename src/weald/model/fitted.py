@@ -37,3 +37,5 @@ class Fitted(Generic[P, D]):
             self.predictor.link in (("softmax", "shares") if n_outputs > 1 else links), "the link is wrong"
         )
         require(0 < len(schema) == len(set(schema.names)), "the predictors are wrong")
+        if hasattr(self.details, "validate"):
+            self.details.validate(self.predictor)

@@ -20,6 +20,10 @@ class Values(metaclass=_AnyContainer):
 
 
 ColumnOrValues = str | Values | None
+Shuffle = Annotated[
+    bool | Auto,
+    About("Draw hold-outs and folds at random. If not, hold out the last rows, and fold in order."),
+]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,10 +72,7 @@ class Roles(Reading):
         ColumnOrValues,
         About("Fit only where this 0/1 column is 1. The others are the test rows, unless test is given."),
     ] = None
-    shuffle: Annotated[
-        bool | Auto,
-        About("Draw hold-outs and folds at random. If not, hold out the last rows, and fold in order."),
-    ] = "auto"
+    shuffle: Shuffle = "auto"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

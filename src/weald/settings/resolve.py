@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from weald.arrays import Ints
+from weald.arrays import Bools, Ints
 from weald.errors import SettingError, suggestion
 
 
@@ -56,3 +56,18 @@ def monotone_directions(
             raise SettingError(f"{name!r} is a category, so it has no order. Remove it from monotonic_cst.")
         directions[position] = direction
     return directions
+
+
+def interaction_groups(interaction_cst: Sequence[Sequence[str]] | str | None, names: Sequence[str]) -> Bools:
+    """(groups, predictors): which may meet on one path through a tree. No groups means no limit."""
+    if interaction_cst is None:
+        return np.zeros((0, len(names)), np.bool_)
+    if isinstance(interaction_cst, str):
+        return np.eye(len(names), dtype=np.bool_)
+    groups = np.zeros((len(interaction_cst) + 1, len(names)), np.bool_)
+    for row, group in zip(groups, interaction_cst, strict=False):
+        if isinstance(group, str) or not np.iterable(group):
+            raise SettingError(f"interaction_cst must be a list of lists of columns, but holds {group!r}.")
+        row[[position_of(name, names, "interaction_cst") for name in group]] = True
+    groups[-1] = ~groups.any(axis=0)
+    return groups

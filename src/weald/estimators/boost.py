@@ -1,0 +1,128 @@
+"""Gradient boosting as scikit-learn estimators."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from numpy.typing import NDArray
+
+from weald.arrays import Floats
+from weald.data.table import Data
+from weald.errors import SettingError
+from weald.estimators.base import Adapter, Classifier, Regressor, documented
+from weald.settings.base import About
+from weald.settings.boosting import BoostSettings
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _GradientBoosting(Adapter, BoostSettings):
+    warm_start: Annotated[
+        bool, About("Let a further fit keep the trees so far, and add up to n_estimators.")
+    ] = False
+
+    _learner = "boost"
+
+    def fit(
+        self,
+        X: Data,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        event: Any = None,
+    ) -> Self:
+        """Fit to a table or array `X`. The keywords are as in `weald.boost`: columns of `X`, or values."""
+        return self._fit(
+            X, y, weights=sample_weight, groups=groups, offset=offset, exposure=exposure, event=event
+        )
+
+    def predict(self, X: Data, **roles: Any) -> NDArray[Any]:
+        """The predicted mean, or the most probable class. Give any `offset` or `exposure` as in `fit`."""
+        table = self._new_rows(X)
+        return self.model_.predict(table, **roles)
+
+    def staged_predict(self, X: Data, **roles: Any) -> Iterator[NDArray[Any]]:
+        """`predict` after each round."""
+        table = self._new_rows(X)
+        return map(self.model_._predictions, self.model_.staged_predict_raw(table, **roles))
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds fitted."""
+        return self.model_.n_estimators
+
+    def _keywords(self) -> dict[str, Any]:
+        keywords = super()._keywords()
+        if keywords.pop("warm_start") and hasattr(self, "model_"):
+            keywords["init_model"] = self.model_
+            if isinstance(self.n_estimators, int):
+                if self.n_estimators < self.n_estimators_:
+                    raise SettingError(
+                        f"With warm_start, n_estimators must be at least {self.n_estimators_}."
+                    )
+                keywords["n_estimators"] -= self.n_estimators_
+        return keywords
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class GradientBoostingRegressor(_GradientBoosting, Regressor):
+    """Gradient-boosted trees for a number, a count or a survival time.
+
+    Parameters
+    ----------
+    {settings}
+
+    Attributes
+    ----------
+    model_ : BoostModel
+        The fitted model, as `weald.boost` returns it.
+
+    Examples
+    --------
+    >>> import weald
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 1.0, 1.0]
+    >>> model = weald.GradientBoostingRegressor(preset="classic", n_estimators=100).fit(X, y)
+    >>> model.predict([[3.0]]).round(2)
+    array([1.])
+    """
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class GradientBoostingClassifier(_GradientBoosting, Classifier):
+    """Gradient-boosted trees for two or more classes.
+
+    Parameters
+    ----------
+    {settings}
+
+    Attributes
+    ----------
+    model_ : BoostModel
+        The fitted model, as `weald.boost` returns it.
+
+    Examples
+    --------
+    >>> import weald
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["no", "no", "yes", "yes"]
+    >>> weald.GradientBoostingClassifier(preset="classic", n_estimators=10).fit(X, y).predict([[3.0]]).tolist()
+    ['yes']
+    """
+
+    def predict_proba(self, X: Data, **roles: Any) -> Floats:
+        """Class probabilities, (rows, classes), in the order of `classes_`."""
+        table = self._new_rows(X)
+        return self.model_.predict_proba(table, **roles)
+
+    def decision_function(self, X: Data, **roles: Any) -> Floats:
+        """Scores on the link scale."""
+        table = self._new_rows(X)
+        return self.model_.predict_raw(table, **roles)
+
+    def staged_predict_proba(self, X: Data, **roles: Any) -> Iterator[Floats]:
+        """`predict_proba` after each round."""
+        table = self._new_rows(X)
+        return map(self.model_._probabilities, self.model_.staged_predict_raw(table, **roles))

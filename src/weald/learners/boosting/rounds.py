@@ -1,0 +1,310 @@
+"""The boosting loop, as steps that a team of threads runs inside one kernel.
+
+A round derives the residuals, then for each output grows a tree, values its leaves and updates the scores.
+The loop comes back to Python for a step that needs a loss's NumPy code, and every so often for Ctrl-C.
+"""
+
+import math
+
+from weald.arrays import Floats, Ints, Ints32
+from weald.engine.wide.cuts import Penalties, best_value
+from weald.engine.wide.emit import settle_values
+from weald.engine.wide.growth import begin_tree, next_split, open_root, search_slab, tally_part
+from weald.engine.wide.rows import draw_sample, route_rows, rows_of
+from weald.engine.wide.splits import row_count
+from weald.engine.wide.state import NONE, SAMPLE, Grower
+from weald.learners.losses.formulas import TWEEDIE, derive, sum_loss
+from weald.runtime.hashing import mix
+from weald.runtime.kernel import inlined, kernel, subkernel, summing, view
+from weald.runtime.simd import load, store
+from weald.runtime.structs import Struct
+from weald.runtime.team import DISMISSED, TASKS_PER_THREAD, claim_task, finish_task, post_step
+
+DERIVE, DRAW, SEARCH, ROUTE, SUM_LEAVES, UPDATE = range(6)
+DERIVE_IN_PYTHON, LEAVES_IN_PYTHON, SCORE_IN_PYTHON, BETWEEN_ROUNDS = range(6, 10)
+IN_PYTHON = -1
+"""The formula of a loss that has no kernel."""
+
+_ROWS_PER_TASK = 1024
+_FLOOR_SHARE = 0.3
+"""Of a gradient-weighted sample, the share that is drawn without regard to the gradient."""
+
+
+class Rounds(Struct):
+    grower: Grower
+    board: Ints
+    step: int
+    n_tasks: int
+    steps_left: int
+    round: int
+    last_round: int
+    node_limit: int  # Past these, the grower may have no room for another round.
+    level_limit: int
+    output: int
+    seed: int
+
+    formula: int
+    power: float
+    is_newton: bool
+    leaves_in_python: bool
+    sums_leaves: bool  # Leaf values need sums that the histograms do not hold.
+    learning_rate: float
+    max_step: float
+    subsample: float
+    samples_by_gradient: bool
+    base_chance: float
+    chance_slope: float
+
+    y: Floats
+    weight: Floats  # 0 for a row that is held out.
+    scores: Floats
+    residual: Floats
+    hessian: Floats
+    part_sums: Floats  # (part, output) -> sums of |residual|, residual² and the Hessians that trees use.
+    leaf_sums: Floats  # (part, node - root) -> sums of residuals, Hessians and weights.
+    held_rows: Ints
+    held_weight: Floats
+    held_start: Ints  # Each part's first entry in `held_rows`.
+    part_loss: Floats
+    held_loss: Floats  # By round, wrapping around.
+
+
+@kernel
+def work(state: Rounds, thread: int) -> None:
+    """What every thread of the team runs, from the step that is posted until one that Python must take."""
+    grower, task = state.grower, DISMISSED
+    while True:
+        is_alone = task != DISMISSED
+        if not is_alone:
+            task = claim_task(state.board, thread, grower.n_threads)
+            if task == DISMISSED:
+                return
+        step = state.step
+        n_items = len(grower.slabs) if step == SEARCH else len(grower.part_cells)
+        for item in range(task * n_items // state.n_tasks, (task + 1) * n_items // state.n_tasks):
+            if step == SEARCH:
+                search_slab(grower, item, thread)
+            elif step in (DRAW, ROUTE):
+                if step == DRAW:
+                    _draw_part(state, item, thread)
+                else:
+                    route_rows(grower, item, thread)
+                tally_part(grower, item, thread)
+            elif step == DERIVE:
+                _derive_part(state, item)
+            elif step == SUM_LEAVES:
+                _sum_leaves(state, item)
+            elif step == UPDATE:
+                _update_part(state, item)
+        task = DISMISSED
+        if is_alone or finish_task(state.board):
+            if state.step == ROUTE and grower.wants_histograms:
+                state.step = SEARCH
+            elif state.step in (SEARCH, ROUTE) and next_split(grower, thread):
+                state.step = ROUTE
+            else:
+                state.step = _step_after(state)
+            state.n_tasks = _count_tasks(state)
+            state.steps_left -= 1
+            if state.step >= DERIVE_IN_PYTHON or state.steps_left <= 0:
+                post_step(state.board, 0)
+            elif state.n_tasks > 1:
+                post_step(state.board, state.n_tasks)
+            else:
+                task = 0
+
+
+@subkernel
+def _step_after(state: Rounds) -> int:
+    """Do what falls between two steps, outside the growing of a tree, and name the next."""
+    grower, step = state.grower, state.step
+    if step == DRAW:
+        open_root(grower)
+        return SEARCH
+    if step in (SEARCH, ROUTE) and state.sums_leaves:
+        return SUM_LEAVES
+    if step in (SEARCH, ROUTE, SUM_LEAVES, LEAVES_IN_PYTHON):
+        if step != LEAVES_IN_PYTHON:
+            _value_leaves(state)
+            if state.leaves_in_python:
+                return LEAVES_IN_PYTHON
+        settle_values(grower)
+        return UPDATE
+    if step in (DERIVE, UPDATE):
+        state.output = 0 if step == DERIVE else state.output + 1
+        if state.output < len(state.scores):
+            _begin_tree(state)
+            return DRAW
+        total = 0.0
+        for part in range(len(state.part_loss)):
+            total += state.part_loss[part]
+        state.held_loss[state.round % len(state.held_loss)] = total
+        state.round += 1
+        if state.formula == IN_PYTHON and len(state.held_rows) > 0:
+            return SCORE_IN_PYTHON
+    if step == DERIVE_IN_PYTHON:
+        return DERIVE
+    is_full = grower.n_nodes > state.node_limit or grower.set_start[grower.n_sets] > state.level_limit
+    if is_full or state.round == state.last_round:
+        return BETWEEN_ROUNDS
+    return DERIVE_IN_PYTHON if state.formula == IN_PYTHON else DERIVE
+
+
+@inlined
+def _count_tasks(state: Rounds) -> int:
+    grower = state.grower
+    if grower.n_threads == 1 or state.step >= DERIVE_IN_PYTHON:
+        return 1
+    if state.step == SEARCH:
+        return max(1, min(len(grower.slabs), TASKS_PER_THREAD * grower.n_threads))
+    n_rows = grower.table.n_rows
+    if state.step == ROUTE:
+        n_rows = row_count(grower, grower.nodes[grower.splitting].hessian_count)
+    n_tasks = min(n_rows // _ROWS_PER_TASK, grower.n_threads * min(1 + n_rows // 32768, TASKS_PER_THREAD))
+    return max(1, min(n_tasks, len(grower.part_cells)))
+
+
+@view
+def _tree_hessian(state: Rounds, output: int) -> Floats:
+    """A least-squares tree is a Newton tree whose Hessians are the weights."""
+    return state.hessian[output] if state.is_newton else state.weight
+
+
+@subkernel
+def _derive_part(state: Rounds, part: int) -> None:
+    start, stop = state.grower.part_start[part], state.grower.part_start[part + 1]
+    if state.formula != IN_PYTHON:
+        derive(
+            state.formula,
+            state.power,
+            state.y,
+            state.weight,
+            state.scores,
+            start,
+            stop,
+            state.residual,
+            state.hessian,
+        )
+    for output in range(len(state.scores)):
+        _sum_sizes(
+            state.residual[output], _tree_hessian(state, output), start, stop, state.part_sums[part, output]
+        )
+
+
+@summing
+def _sum_sizes(residual: Floats, hessian: Floats, start: int, stop: int, sums: Floats) -> None:
+    size = squares = curvature = 0.0
+    for row in range(start, stop):
+        size += abs(load(residual, row))
+        squares += load(residual, row) * load(residual, row)
+        curvature += load(hessian, row)
+    sums[0], sums[1], sums[2] = size, squares, curvature
+
+
+@subkernel
+def _begin_tree(state: Rounds) -> None:
+    size = squares = curvature = 0.0
+    for part in range(len(state.part_sums)):
+        sums = state.part_sums[part, state.output]
+        size, squares, curvature = size + sums[0], squares + sums[1], curvature + sums[2]
+    state.base_chance, state.chance_slope, inflation = state.subsample, 0.0, 1.0
+    noise_variance = squares / curvature if curvature > 0 else 0.0
+    if state.samples_by_gradient and size > 1e-280:
+        n_rows = len(state.y) - len(state.held_rows)
+        state.base_chance = state.subsample * _FLOOR_SHARE
+        state.chance_slope = state.subsample * (1 - _FLOOR_SHARE) * n_rows / size
+        inflation = 1 / state.base_chance
+        noise_variance /= min(1.0, state.base_chance + state.chance_slope * squares / size)
+    seed = mix(mix(state.seed, state.round), state.output)
+    begin_tree(state.grower, seed, size * inflation, curvature * inflation, noise_variance)
+
+
+@inlined
+def _draw_part(state: Rounds, part: int, thread: int) -> None:
+    residual, hessian, seed = (
+        state.residual[state.output],
+        _tree_hessian(state, state.output),
+        mix(state.seed, state.round),
+    )
+    draw_sample(
+        state.grower,
+        part,
+        residual,
+        hessian,
+        state.weight,
+        seed,
+        state.base_chance,
+        state.chance_slope,
+        thread,
+    )
+
+
+@subkernel
+def _sum_leaves(state: Rounds, part: int) -> None:
+    grower, weight = state.grower, state.weight
+    residual, hessian = state.residual[state.output], state.hessian[state.output]
+    for node in range(grower.root, grower.n_nodes):
+        if grower.nodes[node].child == NONE:
+            residual_sum = hessian_sum = weight_sum = 0.0
+            for kind in range(2 if state.samples_by_gradient else 1):
+                rows = rows_of(grower, node, part, kind)
+                for i in range(len(rows)):
+                    residual_sum += load(residual, load(rows, i))
+                    hessian_sum += load(hessian, load(rows, i))
+                    weight_sum += load(weight, load(rows, i))
+            sums = state.leaf_sums[part, node - grower.root]
+            sums[0], sums[1], sums[2] = residual_sum, hessian_sum, weight_sum
+
+
+@subkernel
+def _value_leaves(state: Rounds) -> None:
+    grower = state.grower
+    penalties = Penalties(grower.l1, grower.l2, -math.inf, math.inf)
+    for number in range(grower.root, grower.n_nodes):
+        node = grower.nodes[number]
+        residual = node.residual / grower.residual_scale
+        hessian = (node.hessian_count >> grower.count_bits) / grower.hessian_scale
+        node.weight = row_count(grower, node.hessian_count)
+        if state.sums_leaves:
+            residual = hessian = node.weight = 0.0
+            for part in range(len(state.leaf_sums)):
+                sums = state.leaf_sums[part, number - grower.root]
+                residual, hessian, node.weight = residual + sums[0], hessian + sums[1], node.weight + sums[2]
+        step = best_value(residual, max(hessian, 1e-300), penalties)
+        if state.formula == TWEEDIE and not state.is_newton and (state.power == 1 or state.power == 2):
+            sign = (
+                3 - 2 * state.power
+            )  # For Poisson and gamma the exact minimum follows from the Newton step.
+            step = sign * math.log1p(max(sign * step, -1.0))
+        node.value = min(max(step, -state.max_step), state.max_step)
+
+
+@subkernel
+def _update_part(state: Rounds, part: int) -> None:
+    grower, scores = state.grower, state.scores[state.output]
+    for node in range(grower.root, grower.n_nodes):
+        if grower.nodes[node].child == NONE:
+            step = state.learning_rate * grower.nodes[node].value
+            for kind in range(2):
+                rows = rows_of(grower, node, part, kind)
+                for i in range(len(rows)):
+                    store(scores, load(rows, i), load(scores, load(rows, i)) + step)
+    if state.formula != IN_PYTHON and state.output == len(state.scores) - 1:
+        start, stop = state.held_start[part], state.held_start[part + 1]
+        held, weight = state.held_rows[start:stop], state.held_weight[start:stop]
+        state.part_loss[part] = sum_loss(state.formula, state.power, state.y, state.scores, held, weight)
+
+
+@kernel
+def label_rows(state: Rounds, leaf: Ints32) -> None:
+    """Write the leaf of each row that counts toward leaf values. Leaves are numbered in the order of nodes."""
+    grower, n_leaves = state.grower, 0
+    for node in range(grower.root, grower.n_nodes):
+        if grower.nodes[node].child == NONE:
+            for part in range(len(grower.part_cells)):
+                for kind in range(2):
+                    rows = rows_of(grower, node, part, kind)
+                    label = n_leaves if kind == SAMPLE or state.samples_by_gradient else NONE
+                    for i in range(len(rows)):
+                        store(leaf, load(rows, i), label)
+            n_leaves += 1

@@ -1,0 +1,1 @@
+"""Losses. Each states its formula and knows nothing of trees."""

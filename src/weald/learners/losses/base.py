@@ -1,0 +1,105 @@
+"""What a loss is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from weald.arrays import Bools, Floats, Ints, Ints32
+from weald.data.dataset import Dataset
+from weald.errors import DataError, counted
+from weald.model.links import Link
+from weald.model.predictor import with_offset
+from weald.settings.boosting import LossObject
+
+
+@dataclass(frozen=True)
+class Target:
+    """The outcome of some rows, as a loss sees it. Raw scores that go with it include the offset."""
+
+    y: Floats
+    weight: Floats
+    offset: Floats | None = None
+    event: Floats | None = None
+    n_outputs: int = 1
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        n_classes = data.outcome.n_classes
+        return cls(
+            np.require(data.y, np.float64, ["C", "W"]),
+            data.weights(),
+            data.offset,
+            data.event,
+            n_classes if n_classes > 2 else 1,
+        )
+
+    def take(self, rows: Ints | slice) -> "Target":
+        offset, event = (None if values is None else values[rows] for values in (self.offset, self.event))
+        return Target(self.y[rows], self.weight[rows], offset, event, self.n_outputs)
+
+    def constant(self, start: Floats) -> Floats:
+        """The raw scores of a model with no trees."""
+        raw = np.tile(start, (len(self.y), 1))
+        return with_offset(raw[:, 0] if self.n_outputs == 1 else raw, self.offset)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows from the largest outcome to the smallest."""
+        return np.argsort(-self.y, kind="stable")
+
+
+class Loss(LossObject, ABC):
+    """A loss is 0 for a perfect prediction, where it can be, so that 1 - loss / null loss is an R²."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    link: ClassVar[Link] = "identity"
+
+    @property
+    def is_for_classes(self) -> bool:
+        return self.link in ("logit", "half_logit")
+
+    def check(self, data: Dataset) -> None:
+        """Refuse an outcome that the loss cannot take."""
+
+    @abstractmethod
+    def start(self, target: Target) -> Floats:
+        """The best constant, for each output, to add to the offset."""
+
+    @abstractmethod
+    def total(self, target: Target, raw: Floats) -> float:
+        """The weighted sum of the loss."""
+
+    def r2(self, target: Target, raw: Floats) -> float:
+        """The share of the best constant's loss, on these same rows, that `raw` removes."""
+        null = self.total(target, target.constant(self.start(target)))
+        return 1 - self.total(target, raw) / null if null > 1e-300 else float("nan")
+
+
+class ArrayLoss(Loss):
+    """A loss that works on whole arrays, in Python, between the grower's steps."""
+
+    @abstractmethod
+    def derivatives(self, target: Target, raw: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted residual (its negative gradient) and Hessian."""
+
+    def fits_leaves(self, method: str) -> bool:
+        """Whether `leaf_values` takes the place of a Newton step."""
+        return False
+
+    def leaf_values(self, target: Target, raw: Floats, leaf: Ints32, n_leaves: int) -> Floats:
+        """The best step for each leaf, from the rows in it. A row in no leaf has -1."""
+        raise NotImplementedError
+
+
+def refuse_outcomes(data: Dataset, bad: Bools, needs: str) -> None:
+    if bad.any():
+        raise DataError(
+            f"{needs}, but {data.outcome.name!r} is {data.y[bad][0]:g} in row {data.source_rows[bad][0] + 1:,}. "
+            f"Correct or remove {counted(int(bad.sum()), 'such row')}, or choose another loss."
+        )

@@ -1,0 +1,52 @@
+"""From the `loss` setting to a loss."""
+
+from collections.abc import Callable
+
+from weald.errors import SettingError, suggestion
+from weald.learners.losses.base import Loss
+from weald.learners.losses.cox import Cox
+from weald.learners.losses.custom import CustomLoss
+from weald.learners.losses.robust import AbsoluteError, Huber, Quantile
+from weald.learners.losses.smooth import Exponential, LogLoss, SquaredError, Tweedie
+
+_LOSSES: dict[str, Callable[[], Loss]] = {
+    "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
+    "huber": Huber,
+    "quantile": Quantile,
+    "log_loss": LogLoss,
+    "exponential": Exponential,
+    "poisson": lambda: Tweedie(1.0),
+    "gamma": lambda: Tweedie(2.0),
+    "tweedie": Tweedie,
+    "cox": Cox,
+}
+_WITH_A_NUMBER: dict[str, Callable[[float], Loss]] = {
+    "huber": Huber,
+    "quantile": Quantile,
+    "tweedie": Tweedie,
+}
+
+
+def is_built_in(loss: Loss) -> bool:
+    return not isinstance(loss, CustomLoss)
+
+
+def to_loss(loss: object) -> Loss:
+    """A loss from itself, its name, or its name and number as in "quantile:0.9"."""
+    if isinstance(loss, Loss):
+        return loss
+    name, _, number = str(loss).partition(":")
+    if name not in _LOSSES:
+        raise SettingError(
+            f"loss must be one of {', '.join(_LOSSES)}; not {loss!r}.{suggestion(name, _LOSSES)}"
+        )
+    if not number:
+        return _LOSSES[name]()
+    try:
+        with_number, value = _WITH_A_NUMBER[name], float(number)
+    except (KeyError, ValueError):
+        raise SettingError(
+            f"Only {', '.join(_WITH_A_NUMBER)} take a number, as in quantile:0.9; not {loss!r}."
+        ) from None
+    return with_number(value)

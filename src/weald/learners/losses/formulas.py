@@ -1,0 +1,128 @@
+"""The kernels of the smooth losses. A number picks the formula, since kernels cannot take functions.
+
+Scores, residuals and Hessians are (outputs, rows).
+"""
+
+import math
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.runtime.kernel import kernel, subkernel
+from weald.runtime.numerics import exp
+from weald.runtime.simd import load, store
+
+SQUARED, LOGISTIC, EXPONENTIAL, TWEEDIE, SOFTMAX = range(5)
+
+
+@subkernel
+def derive(
+    formula: int,
+    power: float,
+    y: Floats,
+    weight: Floats,
+    scores: Floats,
+    start: int,
+    stop: int,
+    residual: Floats,
+    hessian: Floats,
+) -> None:
+    """The weighted residuals and Hessians of rows `start` up to `stop`."""
+    if formula == SQUARED:
+        for row in range(start, stop):
+            store(residual, row, load(weight, row) * (load(y, row) - load(scores, row)))
+            store(hessian, row, load(weight, row))
+    elif formula == LOGISTIC:
+        for row in range(start, stop):
+            odds_against = exp(-load(scores, row))
+            positive = 1 / (1 + odds_against)
+            negative = odds_against * positive
+            store(residual, row, load(weight, row) * (negative if load(y, row) > 0 else -positive))
+            store(hessian, row, load(weight, row) * positive * negative)
+    elif formula == EXPONENTIAL:
+        for row in range(start, stop):
+            sign = 2 * load(y, row) - 1
+            size = load(weight, row) * exp(-sign * load(scores, row))
+            store(residual, row, sign * size)
+            store(hessian, row, size)
+    elif formula == TWEEDIE:
+        for row in range(start, stop):
+            factor = load(weight, row) * exp((1 - power) * load(scores, row))
+            observed, expected = factor * load(y, row), factor * exp(load(scores, row))
+            store(residual, row, observed - expected)
+            store(hessian, row, (power - 1) * observed + (2 - power) * expected)
+    else:
+        _derive_softmax(y, weight, scores, start, stop, residual, hessian)
+
+
+@subkernel
+def _derive_softmax(
+    y: Floats, weight: Floats, scores: Floats, start: int, stop: int, residual: Floats, hessian: Floats
+) -> None:
+    """Class by class, so that each loop runs along rows. The last class's Hessians hold the rows' largest
+    scores, and then their sums of odds, until their own turn comes."""
+    n_classes, n_rows = scores.shape
+    spare = (n_classes - 1) * n_rows
+    for k in range(n_classes):
+        for row in range(start, stop):
+            score, largest = load(scores, k * n_rows + row), load(hessian, spare + row)
+            store(hessian, spare + row, score if (k == 0) | (score > largest) else largest)
+    for k in range(n_classes):
+        for row in range(start, stop):
+            store(
+                residual, k * n_rows + row, exp(load(scores, k * n_rows + row) - load(hessian, spare + row))
+            )
+    for k in range(n_classes):
+        for row in range(start, stop):
+            store(
+                hessian,
+                spare + row,
+                load(residual, k * n_rows + row) + (load(hessian, spare + row) if k else 0.0),
+            )
+    # Friedman's factor: one class's score can be left where it is.
+    curvature = n_classes / (n_classes - 1)
+    for k in range(n_classes):
+        for row in range(start, stop):
+            share = load(residual, k * n_rows + row) / load(hessian, spare + row)
+            store(residual, k * n_rows + row, load(weight, row) * (np.float64(load(y, row) == k) - share))
+            store(hessian, k * n_rows + row, load(weight, row) * curvature * share * (1 - share))
+
+
+@kernel
+def sum_loss(formula: int, power: float, y: Floats, scores: Floats, rows: Ints, weight: Floats) -> float:
+    """Over `rows`, whose weights are given in the same order. All but EXPONENTIAL are half the deviance."""
+    total = 0.0
+    for i in range(len(rows)):
+        row = load(rows, i)
+        outcome, score = load(y, row), load(scores, row)
+        if formula == SQUARED:
+            loss = (outcome - score) * (outcome - score) / 2
+        elif formula == LOGISTIC:
+            margin = (2 * outcome - 1) * score
+            loss = max(-margin, 0.0) + math.log(1 + math.exp(-abs(margin)))
+        elif formula == EXPONENTIAL:
+            loss = math.exp((1 - 2 * outcome) * score)
+        elif formula == TWEEDIE:
+            loss = _tweedie_loss(power, outcome, score)
+        else:
+            largest, odds = score, 0.0
+            for k in range(len(scores)):
+                largest = max(largest, scores[k, row])
+            for k in range(len(scores)):
+                odds += math.exp(scores[k, row] - largest)
+            loss = math.log(odds) + largest - scores[int(outcome), row]
+        total += load(weight, i) * loss
+    return total
+
+
+@subkernel
+def _tweedie_loss(power: float, y: float, score: float) -> float:
+    if y == 0:
+        return math.exp((2 - power) * score) / (2 - power)
+    gap = score - math.log(y)
+    if power == 1:
+        return y * (math.expm1(gap) - gap)
+    if power == 2:
+        return math.expm1(-gap) + gap
+    rise = math.expm1((2 - power) * gap) / (2 - power) - math.expm1((1 - power) * gap) / (1 - power)
+    return math.pow(y, 2 - power) * rise
