@@ -73,7 +73,7 @@ def random_tree(rng, n_splits, width, holds_shares):
             threshold[node] = len(sets)
             sets.append(np.flatnonzero(rng.random(len(variable.levels)) < 0.5))
         else:
-            threshold[node] = rng.choice([-1, -0.5, 0, 0.1, 0.5, 1, 1.5, np.inf]) * (
+            threshold[node] = rng.choice([-np.inf, -1, -0.5, 0, 0.1, 0.5, 1, 1.5, np.inf]) * (
                 DAY if variable.kind == "date" else 1
             )
             missing_left[node] = rng.random() < 0.5

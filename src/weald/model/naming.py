@@ -1,8 +1,8 @@
-"""Names for a model's results."""
+"""Names for a model's inputs and results."""
 
 from collections.abc import Container
 
-from weald.data.schema import Outcome
+from weald.data.schema import Layout, Outcome
 from weald.model.links import Link
 
 
@@ -11,6 +11,11 @@ def unused_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
+
+
+def offset_columns(layout: Layout) -> dict[str, str]:
+    """The column of any offset and exposure. Values that were given with no name take that of their role."""
+    return {role: layout.roles[role] or role for role in ("offset", "exposure") if role in layout.roles}
 
 
 def output_classes(outcome: Outcome) -> list[str]:

@@ -14,7 +14,7 @@ from weald.errors import DataError
 from weald.model.ensemble import Ensemble
 from weald.model.linear import LinearModel
 from weald.model.links import Link
-from weald.model.naming import unused_name
+from weald.model.naming import offset_columns, unused_name
 from weald.model.predictor import Predictor
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -24,7 +24,7 @@ _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 
 def to_onnx(predictor: Predictor, layout: Layout) -> Any:
     """An `onnx.ModelProto` with outputs `prediction`, `probabilities` for classes, and `raw`."""
-    offsets = {role: layout.roles[role] or role for role in ("offset", "exposure") if role in layout.roles}
+    offsets = offset_columns(layout)
     graph = _Graph(reserved={*layout.schema.names, *offsets.values()})
     matrix = _matrix(graph, layout.schema)
     if isinstance(predictor, Ensemble):

@@ -6,6 +6,7 @@ into every use.
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from weald.errors import DataError
 from weald.model.ensemble import Ensemble
 from weald.model.linear import LevelEffect, LinearModel, NumberEffect
 from weald.model.links import Link
+from weald.model.naming import offset_columns
 from weald.model.predictor import Predictor
 from weald.settings.base import Label
 
@@ -31,21 +33,18 @@ def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str]
     """A query that gives the `keep` columns of `table`, then `prediction` and any `probability_<class>`."""
     scores, used = _scores(predictor, layout.schema)
     inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in used}
-    for role, term in (
-        ("offset", "offset_value"),
-        ("exposure", "CASE WHEN exposure_value = 0 THEN -9e999 ELSE LN(exposure_value) END"),
-    ):
-        if role in layout.roles:
-            inputs[f"{role}_value"] = _as_double(_source(layout.roles[role] or role))
-            scores = [f"{score}\n    + {term}" for score in scores]
+    offsets = {f"{role}_value": _as_double(_source(name)) for role, name in offset_columns(layout).items()}
+    if "offset_value" in offsets:
+        scores = [f"{score} + offset_value" for score in scores]
+    # The log of 0 is an error in SQL, so exposure multiplies the mean instead.
+    exposure = " * exposure_value" if "exposure_value" in offsets else ""
     kept = {f"keep{i}": _source(name) for i, name in enumerate(keep)}
-    carried = {alias: alias for alias in kept}
+    carried = {alias: alias for alias in kept | offsets}
     source = ".".join(map(_name, table.split("."))) + " AS source"
+    raws = {f"raw{k}": score for k, score in enumerate(scores)}
     stages = {
-        "weald_inputs": _select(kept | inputs or {"nothing_used": "1"}, source),
-        "weald_scores": _select(
-            carried | {f"raw{k}": score for k, score in enumerate(scores)}, "weald_inputs"
-        ),
+        "weald_inputs": _select(kept | inputs | offsets or {"nothing_used": "1"}, source),
+        "weald_scores": _select(carried | raws, "weald_inputs"),
     }
     if classes := layout.outcome.classes:
         shares = {f"p{k}": share for k, share in enumerate(_probabilities(predictor.link, layout.outcome))}
@@ -53,7 +52,7 @@ def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str]
         results = {"prediction": _most_probable(classes)}
         results |= {f"probability_{label}": f"p{k}" for k, label in enumerate(classes)}
     else:
-        results = {"prediction": "EXP(raw0)" if predictor.link == "log" else "raw0"}
+        results = {"prediction": f"EXP(raw0){exposure}" if predictor.link == "log" else "raw0"}
     if clash := results.keys() & set(keep):
         raise DataError(f"The query makes a column {min(clash)!r}, so it cannot also keep one of that name.")
     final = {_name(name): value for name, value in (dict(zip(keep, kept, strict=True)) | results).items()}
@@ -147,7 +146,7 @@ def _ensemble_scores(ensemble: Ensemble, schema: Schema) -> tuple[list[str], lis
             terms[output + k].append(writer.case(root, k))
     divisor = f" / {ensemble.n_rounds}" if ensemble.averaged else ""
     scores = [
-        _literal(base) + (f" + (\n    {_sum(parts)}\n  ){divisor}" if parts else "")
+        _as_double(_literal(base)) + (f" + (\n    {_sum(parts)}\n  ){divisor}" if parts else "")
         for base, parts in zip(ensemble.base.tolist(), terms, strict=True)
     ]
     return scores, np.unique(trees.column[trees.column != LEAF]).tolist()
@@ -184,7 +183,7 @@ class _TreeWriter:
         trees, variable, x = self._trees, self._variables[self._column[node]], f"x{self._column[node]}"
         threshold, takes_gaps = float(trees.threshold[node]), trees.missing_left[node] == left
         if not variable.levels:
-            test = f"{x} {'<=' if left else '>'} {_literal(threshold)}"
+            test = _comparison(x, threshold, left)
         else:
             # The side without gaps is the one to list, since unknown levels go with the gaps.
             if variable.kind == "category":
@@ -198,6 +197,15 @@ class _TreeWriter:
             labels = ", ".join(_literal(variable.levels[level]) for level in listed)
             test = f"{x} {'NOT IN' if takes_gaps else 'IN'} ({labels})"
         return f"{test} OR {x} IS NULL" if takes_gaps else test
+
+
+def _comparison(x: str, threshold: float, left: bool) -> str:
+    """SQL has no portable way to write infinity."""
+    if threshold == math.inf:
+        return f"{x} IS NOT NULL" if left else "FALSE"
+    if threshold == -math.inf:
+        return f"{x} {'<' if left else '>='} {_literal(-sys.float_info.max)}"
+    return f"{x} {'<=' if left else '>'} {_literal(threshold)}"
 
 
 def _sum(terms: list[str], plus: str = "\n    + ") -> str:
@@ -228,8 +236,6 @@ def _literal(value: Any) -> str:
         return "TRUE" if value else "FALSE"
     if isinstance(value, int):
         return str(value)
-    if math.isinf(value):
-        return "9e999" if value > 0 else "-9e999"
     digits = repr(float(value))
     return digits if "e" in digits else f"{digits}e0"  # Without an exponent it would be a decimal.
 
