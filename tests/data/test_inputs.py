@@ -36,6 +36,7 @@ CODED = [[1.5, 7, 1, 1, DAY], [np.nan, 8, np.nan, np.nan, -DAY], [3, np.nan, 0, 
 CONTAINERS = {
     "dict": dict,
     "records": lambda columns: pl.DataFrame(columns).to_dicts(),
+    "dict of dicts": lambda columns: pd.DataFrame(columns).to_dict(),
     "pandas": pd.DataFrame,
     "pandas, nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
     "pandas, Arrow-backed": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
@@ -99,7 +100,7 @@ def test_other_types_are_numbers_dates_or_levels(prepared):
     assert problem.layout.schema.variables[4].levels == ["(0, 10]", "(10, 20]"]
 
 
-@pytest.mark.parametrize("cells", [[[1], [2]], [1j, 2j], [{"a": 1}, 2.0], [b"a", b"b"]])
+@pytest.mark.parametrize("cells", [[[1], [2]], [1j, 2j], [{"a": 1}, 2.0], [b"\xff", b"b"]])
 def test_a_column_of_other_things_is_named(prepared, cells):
     with pytest.raises(DataError, match="'odd' holds"):
         prepared({"odd": cells, "y": [1, 2]})
@@ -219,6 +220,23 @@ def test_an_outcome_taken_from_the_table_is_not_a_predictor(prepared):
         assert prepared(frame, y).layout.schema.names == ["x"]
     with pytest.raises(SettingError, match="is the outcome"):
         prepared(frame, "y", ["x", "Y"])
+
+
+def test_columns_may_be_given_by_number(prepared):
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6], 7: [1, 2, 3]})
+    problem = prepared(frame, 7, categorical=[1, 7])
+    assert (problem.layout.schema.is_category.tolist(), problem.layout.outcome.classes) == (
+        [False, True],
+        [1, 2, 3],
+    )
+
+
+def test_skip_rows_never_goes_unheeded_nor_drops_a_test_row(prepared, file):
+    with pytest.raises(SettingError, match="skip_rows"):
+        prepared(COLUMNS, skip_rows=2)
+    path = file("x,y\n1,1\n2,2\n3,4\n4,5\n")
+    rows = prepared(path, skip_rows=2, test=path).rows
+    assert (rows.train, rows.test) == (3, 4)
 
 
 def test_values_whose_index_is_shuffled_are_refused(prepared):

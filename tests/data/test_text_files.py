@@ -153,6 +153,10 @@ def test_an_open_quotation_cannot_swallow_rows(file):
         weald.read(file('y,name\n1,"Al\n2,Bo\n3,Cy\n'))
 
 
+def test_a_very_long_cell_loses_no_row(file):
+    assert weald.read(file(f"text,y\n{'x' * 200_000},1\nshort,2\n"))["y"].to_list() == [1, 2]
+
+
 def test_lines_are_counted_through_blank_lines_and_quoted_breaks(file, prepared):
     text = 'note,x,y\n"two\nlines",1.5,1\n\n' + "".join(f"a,{i}.5,{i}\n" for i in range(30)) + "a,oops,3\n"
     with pytest.raises(DataError, match=r"'oops' \(line 35\)"):

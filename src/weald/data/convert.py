@@ -52,7 +52,8 @@ def _as_arrow(values: Any) -> arrow.Array:
         return values.to_arrow()
     if hasattr(values, "to_timestamp") and hasattr(values.dtype, "freq"):  # A pandas period: its start.
         values = values.array.to_timestamp()
-    return pa.array(values, from_pandas=True)
+    array = pa.array(values, from_pandas=True)
+    return array.cast(pa.string()) if pa.types.is_binary(array.type) else array
 
 
 def _mixture_as_text(name: str, values: Any) -> arrow.Array:

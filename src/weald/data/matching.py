@@ -159,9 +159,8 @@ def _surprises(column: Column, variable: Variable, coded: Floats) -> str:
 def _new_gaps(variable: Variable, count: int) -> str:
     if count == 0 or variable.has_gaps:
         return ""
-    rule = "goes with the common levels" if variable.kind == "category" else "takes the training median"
     rows = counted(int(count), "row")
-    return f"{variable.name!r} is missing in {rows} but had no gaps in training, so it {rule}"
+    return f"{variable.name!r} is missing in {rows} but had no gaps in training, so it is taken as typical"
 
 
 def _report(table: Table, surprises: list[str]) -> None:

@@ -60,6 +60,8 @@ def code_outcome(column: Column, outcome: Outcome) -> Floats:
 
 def outcome_notes(column: Column, outcome: Outcome) -> list[str]:
     notes = [*column.notes, *screening.lookalike_notes(outcome.name, outcome.classes)]
+    if column.kind == "date":
+        notes.append(f"{outcome.name!r} is a date, so predictions are in seconds since 1970")
     if marks := [label for label in outcome.classes if label in GAP_MARKS]:
         notes.append(
             f"warning: {marks[0]!r} is taken as a class of {outcome.name!r}; if it means missing, "

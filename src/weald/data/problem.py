@@ -55,14 +55,17 @@ def prepare(data: Data, y: Any, x: Names | None, options: Roles, task: str | Non
 
     `task` is what the learner's other settings imply, in place of `options.task`.
     """
-    table, task = to_table(data, options), task or options.task
+    table, y = to_table(data, options), str(y) if isinstance(y, numbers.Integral) else y
+    categorical, task = _categorical(table, options), task or options.task
+    if task == "auto" and _column_behind(y, table) in categorical:
+        task = "classification"
     given = {role: value for role in _COLUMN_ROLES if (value := getattr(options, role, None)) is not None}
     usable = _UsableRows(table, table.role(y, "y", WANT_FOR_TASK[task]), given)
     target = usable.target = settled(usable.target, np.flatnonzero(usable.mask), task)
     training, testing, test_origin = _divide(usable, options, task)
 
     outcome = learn_outcome(target, training, task, options.pos_label)
-    choice = _choose_predictors(table, y, x, options, given)
+    choice = Choice(_predictor_names(table, y, x, options, given), categorical, are_listed=x is not None)
     predictors, notes = learn_predictors(table, choice, training, getattr(options, "n_jobs", None))
     saved = {
         role: table.find(given[role]) if isinstance(given[role], str) else None
@@ -74,7 +77,7 @@ def prepare(data: Data, y: Any, x: Names | None, options: Roles, task: str | Non
     train = usable.dataset(predictors, outcome, training)
     test = usable.dataset(predictors, outcome, testing) if len(testing) else None
     if test_origin == "a second table":
-        test = read_dataset(to_table(options.test, options), layout)
+        test = read_dataset(to_table(options.test, options.replace(skip_rows=None)), layout)
     rows = RowCounts(len(train), len(test or ()), test_origin, train.predictors.count_rows_with_gaps())
     return Problem(table, layout, train, test, rows, [*usable.notes, *outcome_notes(target, outcome), *notes])
 
@@ -188,12 +191,13 @@ def _divide(usable: _UsableRows, options: Roles, task: str) -> tuple[Ints, Ints,
 def _is_a_table(value: Any, table: Table) -> bool:
     if isinstance(value, str):
         return table.lookup(value) is None and any(sign in value for sign in "./:")
-    return hasattr(value, "__fspath__") or hasattr(value, "columns") or isinstance(value, Mapping)
+    is_wide = getattr(value, "shape", (0, 1))[1:] > (1,)
+    return is_wide or hasattr(value, "__fspath__") or hasattr(value, "columns") or isinstance(value, Mapping)
 
 
-def _choose_predictors(
+def _predictor_names(
     table: Table, y: Any, x: Names | None, options: Roles, given: Mapping[str, Any]
-) -> Choice:
+) -> list[str]:
     outcome = _column_behind(y, table)
     excluded = set(map(table.find, as_names(options.exclude)))
     if x is None:
@@ -207,8 +211,14 @@ def _choose_predictors(
             )
     if not names:
         raise DataError("No columns are left to predict from. Check x and exclude.")
-    categorical = set(map(table.find, as_names(getattr(options, "categorical", None))))
-    return Choice(names, categorical, are_listed=x is not None)
+    return names
+
+
+def _categorical(table: Table, options: Roles) -> set[str]:
+    """The columns that were declared categories, by name or, as in scikit-learn, by position."""
+    given = as_names(getattr(options, "categorical", None))
+    by_position = {str(position): name for position, name in enumerate(table.names)} if given else {}
+    return {table.lookup(name) or by_position.get(name) or table.find(name) for name in given}
 
 
 def _column_behind(y: Any, table: Table) -> str | None:

@@ -17,7 +17,7 @@ from weald.data.readers.files import read_file
 from weald.data.source import Source
 from weald.data.sparse import SparseMatrix
 from weald.data.text import tidy
-from weald.errors import DataError, listed, suggestion
+from weald.errors import DataError, SettingError, listed, suggestion
 from weald.settings.reading import Reading
 
 Data = Any
@@ -109,6 +109,8 @@ def to_table(data: Data, reading: Reading | None = None) -> Table:
     if isinstance(data, Table):
         return data
     table = _wrap(data, _IN_MEMORY if reading is None else Source(reading))
+    if reading and reading.skip_rows is not None and not (table.source.name and table.source.is_untyped):
+        raise SettingError("skip_rows is for the lines of a text file or a sheet. To choose rows, use where.")
     if table.has_names and len(set(table.names)) < len(table.names):
         repeated = [name for name, count in Counter(table.names).items() if count > 1]
         raise DataError(f"More than one column is called {listed(repeated)}. Give each its own name.")
@@ -187,9 +189,7 @@ def _from_dict(data: Mapping[Any, Any], source: Source) -> Table:
     names, cells = list(map(str, data)), list(data.values())
     if cells and all(type(cell) in _SCALARS for cell in cells):
         return Table(names, 1, lambda j: [cells[j]], source=source, as_rows=lambda: [cells])
-    columns: list[Any] = [
-        cell if np.iterable(cell) and not isinstance(cell, str) else [cell] for cell in cells
-    ]
+    columns = list(map(_as_cells, cells))
     lengths = set(map(len, columns))
     if len(lengths) != 1:
         raise DataError(f"There must be columns, all of one length; their lengths are {sorted(lengths)}.")
@@ -198,11 +198,20 @@ def _from_dict(data: Mapping[Any, Any], source: Source) -> Table:
     )
 
 
+def _as_cells(entry: Any) -> Any:
+    """A dict's entry as a column. pandas' `to_dict` makes each column a dict by row."""
+    if isinstance(entry, Mapping):
+        return list(entry.values())
+    return entry if np.iterable(entry) and not isinstance(entry, str) else [entry]
+
+
 def _rows_as_array(rows: Any) -> Any:
     try:
         array = np.asarray(rows)
     except ValueError as error:
         raise DataError("The rows of the data must all have one length.") from error
+    if array.ndim == 0:
+        raise DataError(f"The data must be a path, a table or a 2-D array, not a {type(rows).__name__}.")
     return np.asarray(rows, object) if array.dtype.kind == "U" else array  # Numbers beside text stay numbers.
 
 

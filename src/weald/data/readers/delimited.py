@@ -18,10 +18,12 @@ from weald.settings.reading import Reading
 
 _SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 2**15
+_LONGEST_CELL = 2**31 - 1
 _BLOCK_BYTES = 2**22
 
 
 def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
+    csv.field_size_limit(_LONGEST_CELL)
     text = _Text(_as_utf8(content, reading.encoding), reading)
     head = grid.first_filled(text.lines())
     names = grid.column_names(head, reading)
