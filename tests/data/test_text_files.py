@@ -240,6 +240,11 @@ def test_codes_flags_and_long_integers_keep_their_values(file):
     assert frame.rows() == [("01234", True, 2**53 + 1), ("98765", False, None), (None, None, 2**53)]
 
 
+@pytest.mark.parametrize("mark", ["", "nan", "NA"])
+def test_codes_keep_their_zeros_beside_any_mark_of_a_gap(file, mark):
+    assert weald.read(file(f"zip,y\n01234,1\n{mark},2\n"))["zip"][0] == "01234"
+
+
 def test_a_number_can_mean_missing(file):
     assert weald.read(file("x,y\n-99.0,a\n2,-99\n"), na_values=-99).rows() == [(None, "a"), (2, None)]
 

@@ -70,16 +70,18 @@ class Column:
         if self.has_levels:
             return replace(self, kind="category")
         missing = self.is_missing()
-        present = ~missing if missing.any() else slice(None)
-        positions = np.full(len(missing), -1, np.int64)
-        distinct, positions[present] = _distinct(self.exact[present])
+        if missing.any():
+            positions = np.full(len(missing), -1, np.int64)
+            distinct, positions[~missing] = _distinct(self.exact[~missing])
+        else:
+            distinct, positions = _distinct(self.exact)
         levels = [_date_text(value) for value in distinct] if self.kind == "date" else distinct.tolist()
         return Column(self.name, "category", positions, levels, notes=self.notes)
 
     def levels_in(self, rows: Ints | None = None) -> list[Any]:
-        """The levels that occur in `rows` (None: anywhere), in their stored order."""
+        """The levels that occur in distinct `rows` (None: anywhere), in their stored order."""
         occurs = np.zeros(len(self.levels) + 1, np.bool_)
-        occurs[self.values if rows is None else self.values[rows]] = True
+        occurs[self.values if rows is None or len(rows) == len(self.values) else self.values[rows]] = True
         return [self.levels[position] for position in np.flatnonzero(occurs[:-1])]
 
     def take(self, rows: Ints) -> "Column":

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weald.arrays import Bools, Floats
+from weald.arrays import Bools
 from weald.data import arrow
-from weald.data.columns import EXACT_INTEGERS, Column, from_arrow, from_numbers
+from weald.data.columns import Column, from_arrow
 from weald.data.source import DecimalMark
 
 # What R, pandas, Stata, SAS, databases and spreadsheets write for a gap. Among words, they are words.
@@ -49,30 +49,17 @@ def in_plain_form(numerals: arrow.Array, mark: DecimalMark) -> arrow.Array:
 
 
 def read_plain_numbers(name: str, texts: arrow.Array) -> Column | None:
-    """The numbers, if every text is one in plain form. Whole numbers stay exact, whatever their size."""
-    try:
-        texts[:_TRIAL_ROWS].cast(pa.float64())  # A cast that fails is slow, as it does not stop.
-        values, gaps = arrow.to_numpy(texts.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    column = from_numbers(name, values, gaps)
-    if not _are_whole(column.values[:_TRIAL_ROWS]) or not _are_whole(column.values):
-        return column
-    gaps = column.is_missing()
-    whole = np.where(gaps, 0, values)
-    if np.abs(whole).max(initial=0) < EXACT_INTEGERS:
-        return from_numbers(name, whole.astype(np.int64), gaps)
-    for kind in (pa.int64(), pa.uint64()):
+    """The numbers, if every text is one in plain form. Whole numbers stay exact, up to 64 bits."""
+    trial = texts[:_TRIAL_ROWS]  # A cast that fails is slow, as it does not stop at the first fault.
+    for kind in (pa.int64(), pa.uint64(), pa.float64()):
         with contextlib.suppress(pa.ArrowInvalid):
-            return from_arrow(name, arrow.blanked(texts, gaps).cast(kind))
-    return column
+            trial.cast(pa.float64())  # The cast to whole numbers would also take 0x1A.
+            trial.cast(kind)
+            return from_arrow(name, texts.cast(kind))
+    return None
 
 
 def has_leading_zeros(texts: arrow.Array) -> bool:
     """Whether any text is a code such as 01234, which a number would not keep."""
     candidates = texts.filter(pc.starts_with(texts, "0")).unique()
     return bool(arrow.matches(candidates, r"0\d+").any())
-
-
-def _are_whole(values: Floats) -> bool:
-    return not np.any(np.floor(values) < values)  # A gap counts as whole.

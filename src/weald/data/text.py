@@ -59,9 +59,11 @@ def _read_plain(name: str, cells: arrow.Array, source: Source, want: Want) -> Co
 
 def _are_codes(numbers: Column, texts: arrow.Array, want: Want) -> bool:
     """Whether reading the texts as numbers lost something: leading zeros, or the last of many digits."""
-    if numbers.exact.dtype.kind == "f":
-        return want == "category" and bool(np.any(np.abs(numbers.values) >= EXACT_INTEGERS))
-    return want != "number" and numerals.has_leading_zeros(texts)
+    trial = numbers.values[:_TRIAL_TEXTS]
+    if want == "number" or np.any(np.floor(trial) < trial):
+        return False
+    is_rounded = numbers.exact.dtype.kind == "f" and bool(np.any(np.abs(numbers.values) >= EXACT_INTEGERS))
+    return (is_rounded and want == "category") or numerals.has_leading_zeros(texts)
 
 
 class _Texts:
@@ -124,7 +126,7 @@ class _Texts:
         if want == "auto" and not self.source.is_untyped:
             if np.count_nonzero(self.is_filled) <= _FEW_LEVELS:
                 return None
-            if column.values.dtype.kind != "f":
+            if column.exact.dtype.kind != "f" and self.is_filled.all():
                 return self.as_codes(want, "holds whole numbers as text")
             column = column.noted(f"{self.name!r} holds numbers as text, and was read as numbers")
         return self.spread(column if evident else self.with_open_mark_noted(column, mark))

@@ -79,9 +79,7 @@ def _read_columns(
             table.column(name, "category").as_category() if name in choice.categorical else table.column(name)
         )
         column = _keeping_integers_apart(column, training)
-        levels = (
-            column.levels_in(None if len(training) == table.n_rows else training) if column.has_levels else []
-        )
+        levels = column.levels_in(training) if column.has_levels else []
         return column, Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
 
     read_columns = for_each_column(read, len(choice.names), table, n_jobs)

@@ -123,7 +123,8 @@ def _refuse_numbers_as_names(first: Line) -> None:
 
 
 def _is_empty(cells: arrow.Array) -> Bools:
-    return ~arrow.matches(cells, r"(?s).*\S.*")
+    is_space, gaps = arrow.to_numpy(pc.utf8_is_space(cells))
+    return is_space if gaps is None else is_space | gaps
 
 
 def _empty_rows(table: Any) -> Bools:
