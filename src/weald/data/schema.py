@@ -93,3 +93,12 @@ class Layout:
     schema: Schema
     outcome: Outcome
     roles: dict[str, str | None] = field(default_factory=dict)
+
+    def validate(self) -> None:
+        """Raise ValueError unless this could have come from a fit. It is called on whatever a file held."""
+        variables = self.schema.variables
+        if any(variable.levels and not variable.has_levels for variable in variables):
+            raise ValueError("a number has levels")
+        for labels in (self.outcome.classes, *(variable.levels for variable in variables)):
+            if len(set(labels)) < len(labels) or len({isinstance(label, str) for label in labels}) > 1:
+                raise ValueError("levels repeat, or mix text and numbers")
