@@ -89,7 +89,7 @@ class Scores:
     """Each row's log probability of each arm, (rows, arms), and how it came about.
 
     `influence` has a percentage for each covariate, if trees were grown. `calibration` is the stopping
-    criterion before and after the linear correction, if one was made.
+    criterion before and after the linear correction, if one was made. `settings` are those that were "auto".
     """
 
     learner: str
@@ -97,6 +97,7 @@ class Scores:
     searches: list[Search] = field(default_factory=list)
     influence: Floats | None = None
     calibration: tuple[float, float] | None = None
+    settings: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -1,0 +1,68 @@
+"""Covariates joined side by side, such as a subject's history from a long table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.data.dataset import Dataset
+from weald.data.predictors import Predictors
+from weald.data.schema import Schema, Variable
+from weald.errors import DataError
+
+Covariate = tuple[Variable, Floats]
+
+
+def by_period(data: Dataset, subjects: Ints, times: Ints) -> list[Dataset]:
+    """A dataset for each period, with a row for each subject, from one with a row for each of both.
+
+    `subjects` and `times` are codes for the rows of the user's table. A covariate that never changes is
+    used once. Of the others, and of the treatment, each period has every earlier value, as "name[period]".
+    """
+    rows = _rows_by_period(subjects[data.source_rows], times[data.source_rows], data.source_rows)
+    columns = [
+        (variable, data.predictors.column(j)[rows])
+        for j, variable in enumerate(data.predictors.schema.variables)
+    ]
+    is_fixed = [np.array_equal(values[1:], values[:-1], equal_nan=True) for _, values in columns]
+    known = [
+        (variable, values[0]) for (variable, values), fixed in zip(columns, is_fixed, strict=True) if fixed
+    ]
+    datasets = []
+    for period, own in enumerate(rows):
+        for (variable, values), fixed in zip(columns, is_fixed, strict=True):
+            if not fixed:
+                name, has_gaps = f"{variable.name}[{period + 1}]", bool(np.isnan(values[period]).any())
+                known.append((replace(variable, name=name, has_gaps=has_gaps), values[period]))
+        treatment = replace(data.outcome, name=f"{data.outcome.name}[{period + 1}]")
+        weight = data.take(rows[0]).weight
+        datasets.append(replace(data.take(own), predictors=joined(known), outcome=treatment, weight=weight))
+        known.append(arm_as_covariate(datasets[-1]))
+    return datasets
+
+
+def arm_as_covariate(data: Dataset) -> Covariate:
+    if data.outcome.coded_classes == [0, 1]:
+        return Variable(data.outcome.name, "number", centre=0.0), data.y
+    return Variable(data.outcome.name, "category", data.outcome.coded_classes), data.y
+
+
+def joined(covariates: Sequence[Covariate]) -> Predictors:
+    variables, columns = zip(*covariates, strict=True)
+    return Predictors(Schema(list(variables)), np.array(columns).T)
+
+
+def _rows_by_period(subjects: Ints, times: Ints, source_rows: Ints) -> Ints:
+    """(periods, subjects)."""
+    subjects, times = (np.unique(codes, return_inverse=True)[1] for codes in (subjects, times))
+    n_periods, order = times.max() + 1, np.lexsort((times, subjects))
+    is_wrong = np.bincount(subjects)[subjects[order]] != n_periods
+    if not is_wrong.any():
+        is_wrong = times[order] != np.arange(len(order)) % n_periods
+    if is_wrong.any():
+        raise DataError(
+            f"Every subject needs exactly one row at each of the {n_periods:,} times. That of row "
+            f"{source_rows[order[is_wrong.argmax()]] + 1:,} lacks or repeats one."
+        )
+    return order.reshape(-1, n_periods).T

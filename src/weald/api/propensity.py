@@ -1,0 +1,261 @@
+"""`weald.propensity`, and the study that it returns."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.propensity.effects import Response, estimate_effects
+from weald.analysis.propensity.records import Balance, Effects, Period
+from weald.analysis.propensity.sensitivity import Perturbations, typical_factors
+from weald.analysis.propensity.study import conduct
+from weald.api.picturing import StudyPicturing
+from weald.api.signature import with_settings
+from weald.api.study_data import StudyData, read_study
+from weald.api.treatment_effect import Sensitivity, TreatmentEffect
+from weald.arrays import Floats
+from weald.data.table import Data, make_frame, to_table
+from weald.errors import SettingError
+from weald.present.document import Document
+from weald.present.propensity import study_document
+from weald.settings.base import Label, Names
+from weald.settings.propensity import PropensityOptions, PropensitySettings
+
+
+class Study(StudyPicturing):
+    """A propensity study. Print it for the balance; the outcome is not looked at until `effect` is called."""
+
+    def __init__(self, data: StudyData) -> None:
+        self._data = data
+        self._findings, self._weighers = conduct(data.assignments, data.options)
+
+    @property
+    def arms(self) -> list[Label]:
+        """The values of the treatment: the control and the treated, or three or more in sorted order."""
+        return [arm.label for arm in self._findings.periods[0].arms]
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that entered the score model; over time, that of the last period."""
+        return list(self._findings.periods[-1].covariates)
+
+    @property
+    def scores(self) -> Floats | None:
+        """Each row's chance of being treated, (rows,); or of each of three `arms` or more, (rows, arms).
+
+        A treatment column for each period adds an axis after the rows. A row that was left out has NaN.
+        None if the weights were made elsewhere.
+        """
+        periods, is_wide = self._findings.periods, len(self._weighers) > 1 and self._data.options.time is None
+        scores = np.full((self._data.table.n_rows, len(periods) if is_wide else 1, len(self.arms)), np.nan)
+        for number, (period, weigher) in enumerate(zip(periods, self._weighers, strict=True)):
+            if period.scores is None:
+                return None
+            scores[weigher.data.source_rows, number if is_wide else 0] = period.scores.probability
+        scores = scores if is_wide else scores[:, 0]
+        return scores[..., 1] if len(self.arms) == 2 else scores
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's weight, times its sampling weight. It is 0 in a row left out, trimmed or unmatched."""
+        weights = np.zeros(self._data.table.n_rows)
+        for weigher in self._weighers:
+            weights[weigher.data.source_rows] = self._findings.weights
+        return weights
+
+    @property
+    def effective_sizes(self) -> dict[Label, float]:
+        """How many equally weighted rows each arm is worth; over time, in the last period."""
+        return {arm.label: arm.effective_size for arm in self._findings.periods[-1].arms}
+
+    @property
+    def n_estimators(self) -> int | list[int] | None:
+        """The number of trees chosen: a list where there are several models, and None without boosting."""
+        chosen = [
+            search.chosen
+            for period in self._findings.periods
+            if period.scores
+            for search in period.scores.searches
+        ]
+        return chosen[0] if len(chosen) == 1 else chosen or None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that the study used."""
+        scores = self._findings.periods[0].scores
+        return self._data.options.as_plain(PropensitySettings) | (scores.settings if scores else {})
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out or changed, and what to distrust."""
+        findings = self._findings
+        return [
+            *(note for period in findings.periods for note in period.notes),
+            *self._data.notes,
+            *findings.notes,
+        ]
+
+    def balance(self) -> Any:
+        """The balance table: a row for each number, each level of a category, and each covariate's gaps.
+
+        Means, SDs, the standardised difference `smd`, the statistic `ks`, and their p-values, each as
+        `…_before` and `…_after` weighting. Each pair of arms, in each period, has its own rows.
+        """
+        return self._frame(self._balance_rows())
+
+    def overview(self) -> Any:
+        """A row for each weighting (none, and each learner's): effective sizes and overall balance."""
+        return self._frame(self._overview_rows())
+
+    def importance(self) -> Any:
+        """Each covariate's influence on the score: its percentage of the gain of all splits."""
+        rows = self._influence_rows()
+        if not rows:
+            raise SettingError("Only a score from trees has influence. Use learner='boost' or 'forest'.")
+        return self._frame(rows)
+
+    def matches(self) -> Any:
+        """The matched pairs, as positions in the table: each `row` of the focal arm beside a `partner`."""
+        weigher, scores = self._weighers[0], self._findings.periods[0].scores
+        if scores is None or weigher.design.matching is None:
+            raise SettingError("This study weights rows, and matches none. Use match=1.")
+        rows, partners = weigher.data.source_rows[np.array(weigher.design.matches(scores.log_probability))]
+        order = np.argsort(rows, kind="stable")
+        return make_frame({"row": rows[order], "partner": partners[order]}, self._data.table.library)
+
+    def effect(self) -> TreatmentEffect:
+        """The effect of the treatment on the outcome: unadjusted, weighted and doubly robust."""
+        return TreatmentEffect(self._findings, self._estimated, self._data.table.library)
+
+    def sensitivity(self, factors: Sequence[float] | None = None) -> Sensitivity:
+        """How far an unmeasured confounder could move the effect. It refits the score without each covariate.
+
+        Parameters
+        ----------
+        factors : list of float, optional
+            Bound the effect for weights that are wrong by up to these factors. Default: the least, median
+            and largest by which one measured covariate moves a weight.
+        """
+        weigher, period, effects = self._weighers[0], self._findings.periods[0], self._estimated
+        if len(self._weighers) > 1 or len(self.arms) > 2:
+            raise SettingError(
+                "Bounds are for two arms and one period. For others, effect() has the E-value."
+            )
+        sizes = [] if factors is None else np.ravel(factors).tolist()
+        if not all(isinstance(size, int | float) and 1 <= size <= 1e6 for size in sizes):
+            raise SettingError(f"factors must be numbers from 1 to a million, not {factors!r}.")
+        perturbations = Perturbations(weigher, period, self._response().y)
+        can_refit = period.overviews[1].weighting != "given" and weigher.design.matching is None
+        omissions = perturbations.omissions() if can_refit else []
+        bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
+        return Sensitivity(effects, omissions, bounds, self._data.table.library)
+
+    @cached_property
+    def _estimated(self) -> Effects:
+        return estimate_effects(self._findings, self._weighers, self._response())
+
+    def _effects(self) -> Effects | None:
+        return None if self._data.response is None else self._estimated
+
+    def _response(self) -> Response:
+        if self._data.response is None:
+            raise SettingError("This study has no outcome. Name its column with outcome=.")
+        return self._data.response
+
+    def _document(self) -> Document:
+        return study_document(self._findings, self._data.notes)
+
+    def _facts(self) -> dict[str, Any]:
+        periods = self._findings.periods
+        return {
+            "kind": "propensity",
+            "treatments": [period.treatment for period in periods],
+            "estimand": self._findings.estimand,
+            "covariates": self.covariates,
+            "arms": periods[-1].arms,
+            "n_estimators": self.n_estimators,
+            "overview": self._overview_rows(),
+            "balance": self._balance_rows(),
+            "influence": self._influence_rows(),
+            "settings": self.settings,
+            "notes": self.notes,
+        }
+
+    def _balance_rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for period in self._findings.periods:
+            for each in period.comparisons:
+                pair = {
+                    "treated": period.arms[each.treated].label,
+                    "control": period.arms[each.control].label,
+                }
+                keys = self._period_key(period) | (pair if len(period.arms) > 2 else {})
+                columns = {
+                    f"{field.name}_{when}": getattr(balance, field.name).tolist()
+                    for field in fields(Balance)
+                    for when, balance in (("before", each.before), ("after", each.after))
+                }
+                rows += [
+                    keys
+                    | {"term": term.label, "covariate": term.covariate}
+                    | {name: column[j] for name, column in columns.items()}
+                    for j, term in enumerate(period.terms)
+                ]
+        return rows
+
+    def _overview_rows(self) -> list[dict[str, Any]]:
+        names = ["control", "treated"] if len(self.arms) == 2 else self.arms
+        return [
+            self._period_key(period)
+            | {"weighting": each.weighting}
+            | {f"ess_{name}": size for name, size in zip(names, each.effective_sizes, strict=True)}
+            | {name: getattr(each, name) for name in ("mean_smd", "max_smd", "mean_ks", "max_ks")}
+            for period in self._findings.periods
+            for each in period.overviews
+        ]
+
+    def _influence_rows(self) -> list[dict[str, Any]]:
+        return [
+            self._period_key(period) | {"covariate": period.covariates[j], "influence": float(influence[j])}
+            for period in self._findings.periods
+            if period.scores and (influence := period.scores.influence) is not None
+            for j in np.argsort(-influence, kind="stable")
+        ]
+
+    def _period_key(self, period: Period) -> dict[str, Any]:
+        return {"treatment": period.treatment} if len(self._weighers) > 1 else {}
+
+    def _frame(self, rows: list[dict[str, Any]]) -> Any:
+        return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._data.table.library)
+
+
+@with_settings(PropensityOptions)
+def propensity(data: Data, treatment: Any, x: Names | None, options: PropensityOptions) -> Study:
+    """Estimate propensity scores, weight or match the rows, and judge the balance that results.
+
+    By default the score is boosted, with the number of trees that best balances the covariates.
+
+    Parameters
+    ----------
+    data : path or table
+    treatment : str, array, or list of str
+        The column of arms. A list names the treatment of each period, in order.
+    x : list of str, optional
+        The covariates, which must all be measured before the treatment. Default: every column without a role.
+    {settings}
+
+    Returns
+    -------
+    Study
+        With `scores`, `weights`, `balance()`, `effect()` and `sensitivity()`.
+
+    Examples
+    --------
+    >>> import weald
+    >>> study = weald.propensity("example:nhefs", "qsmk", outcome="wt82_71", exclude=["seqn", "death"])
+    >>> round(study.effect().estimate)
+    3
+    """
+    return Study(read_study(to_table(data, options), treatment, x, options))

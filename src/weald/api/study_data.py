@@ -1,0 +1,242 @@
+"""From a table and the roles of its columns to the periods and the outcome of a propensity study."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.propensity.effects import Response
+from weald.analysis.propensity.history import by_period
+from weald.analysis.propensity.study import Assignment
+from weald.arrays import Bools, Floats, Ints
+from weald.data import roles
+from weald.data.columns import Column
+from weald.data.dataset import Dataset
+from weald.data.levels import level_positions
+from weald.data.outcome import code_outcome, learn_outcome, outcome_notes
+from weald.data.predictors import Predictors
+from weald.data.schema import Outcome
+from weald.data.table import Table
+from weald.data.variables import Choice, learn_predictors
+from weald.errors import DataError, SettingError, counted, listed
+from weald.settings.base import Label, Names, as_names
+from weald.settings.propensity import PropensityOptions
+
+_MOST_ARMS = 20
+_ROLES = ("weights", "cluster", "where", "subject", "time", "given_weights", "given_scores", "outcome")
+
+
+@dataclass(frozen=True)
+class StudyData:
+    """`options` are resolved, and `notes` tell of rows and columns that were left out."""
+
+    table: Table
+    options: PropensityOptions
+    assignments: list[Assignment]
+    response: Response | None
+    notes: list[str]
+
+
+def read_study(table: Table, treatment: Any, x: Names | None, options: PropensityOptions) -> StudyData:
+    treatments = list(treatment) if _names_periods(treatment, table) else [treatment]
+    options = options.resolved(len(treatments))
+    columns = [table.role(each, "treatment", "category").as_category() for each in treatments]
+    used, notes = _rows_to_use(table, columns, options)
+    rows = np.flatnonzero(used)
+    weight = None if options.weights is None else roles.read_weights(table, options.weights, used)
+    cluster = None if options.cluster is None else roles.read_groups(table, options.cluster, "cluster", used)
+    covariates, covariate_notes = _covariates(table, treatments, x, options, rows)
+    datasets = []
+    for column, predictors in zip(columns, covariates, strict=True):
+        arms = _arms(column, rows, options.pos_label)
+        whole = Dataset(
+            predictors, arms, code_outcome(column, arms), np.arange(len(used)), weight, cluster=cluster
+        )
+        datasets.append(whole if weight is None and used.all() else whole.take(rows))
+        notes += outcome_notes(column, arms)
+    if options.time is not None:
+        subjects, times = (
+            roles.read_groups(table, getattr(options, role), role, used) for role in ("subject", "time")
+        )
+        datasets = by_period(datasets[0], subjects, times)
+    _check_arms(datasets)
+    response = None if options.outcome is None else _response(table, options, datasets[-1])
+    given = _given(table, options, used)
+    assignments = [Assignment(data, _focal(data.outcome, options), *given) for data in datasets]
+    return StudyData(table, options, assignments, response, notes + covariate_notes)
+
+
+def _names_periods(treatment: Any, table: Table) -> bool:
+    """Whether a list is one of columns, and not one of each row's arm."""
+    is_text = isinstance(treatment, list | tuple) and all(isinstance(name, str) for name in treatment)
+    return (
+        is_text
+        and len(treatment) > 0
+        and (len(treatment) != table.n_rows or all(map(table.lookup, treatment)))
+    )
+
+
+def _rows_to_use(
+    table: Table, treatments: list[Column], options: PropensityOptions
+) -> tuple[Bools, list[str]]:
+    used, notes = np.ones(table.n_rows, np.bool_), []
+    if table.source.empty_rows is not None:
+        used = ~(table.source.empty_rows & treatments[0].is_missing())
+
+    def leave_out(rows: Bools, reason: str) -> None:
+        if count := int(np.count_nonzero(used & rows)):
+            notes.append(f"{counted(count, 'row')} {reason} {'was' if count == 1 else 'were'} left out")
+            used[rows] = False
+
+    if options.where is not None:
+        name = table.role(options.where, "where").name
+        leave_out(~roles.read_indicator(table, options.where, "where", used), f"with {name} = 0")
+    if options.weights is not None and used.any():
+        leave_out(roles.read_weights(table, options.weights, used) == 0, "of weight zero")
+    for column in treatments:
+        if (missing := column.is_missing() & used).any() and not options.skip_missing:
+            raise DataError(
+                f"The treatment {column.name!r} is missing in {counted(int(missing.sum()), 'row')}, "
+                f"starting with {table.source.place(int(missing.argmax()))}. "
+                "Fill them in, or leave them out with skip_missing."
+            )
+        leave_out(missing, f"without {column.name}")
+    if not used.any():
+        raise DataError(f"The data have no rows to use. {'; '.join(notes)}".strip())
+    return used, notes
+
+
+def _arms(column: Column, rows: Ints, treated: Label | None) -> Outcome:
+    arms = column.levels_in(rows)
+    if len(arms) == 1:
+        raise DataError(
+            f"The treatment {column.name!r} has only one value, {arms[0]!r}, so there is nothing to compare."
+        )
+    if len(arms) > _MOST_ARMS:
+        raise DataError(
+            f"The treatment {column.name!r} has {len(arms):,} values; the limit is {_MOST_ARMS} arms. "
+            "If it is a dose, cut it into a few levels."
+        )
+    return (
+        learn_outcome(column, rows, "classification", treated)
+        if len(arms) == 2
+        else Outcome(column.name, sorted(arms))
+    )
+
+
+def _covariates(
+    table: Table, treatments: list[Any], x: Names | None, options: PropensityOptions, rows: Ints
+) -> tuple[list[Predictors], list[str]]:
+    """For each period: the baseline covariates, then all that was measured or given before its treatment."""
+    role_of = {_name(table, getattr(options, role)): role for role in _ROLES}
+    for name in filter(None, (_name(table, each) for each in treatments)):
+        if role_of.get(name) in ("outcome", "treatment"):
+            raise SettingError(f"{name!r} cannot be both the treatment and the {role_of[name]}.")
+        role_of[name] = "treatment"
+    varying = [
+        list(map(table.find, as_names(names))) for names in options.time_varying or [[]] * len(treatments)
+    ]
+    later = [name for names in varying for name in names]
+    baseline = (
+        [name for name in table.names if name not in role_of]
+        if x is None
+        else [*map(table.find, as_names(x))]
+    )
+    for name in baseline + later:
+        if role_of.get(name) in ("outcome", "treatment"):
+            raise SettingError(
+                f"{name!r} is the {role_of[name]}, so it cannot be a covariate too. Remove it from x."
+            )
+    left_out = {*map(table.find, as_names(options.exclude)), *later}
+    categorical = set(map(table.find, as_names(options.categorical)))
+    known, covariates, notes = [name for name in baseline if name not in left_out], [], list[str]()
+    for treatment, names in zip(treatments, varying, strict=True):
+        if not (known := list(dict.fromkeys(known + names))):
+            raise DataError("No covariates are left to balance. Check x and exclude.")
+        predictors, notes = learn_predictors(
+            table, Choice(known, categorical, x is not None), rows, options.n_jobs
+        )
+        covariates.append(predictors)
+        known = [*known, _name(table, treatment) or ""]
+    return covariates, notes
+
+
+def _name(table: Table, value: Any) -> str | None:
+    """The column that a role stands for, also when it was given as a series of the table."""
+    return table.find(value) if isinstance(value, str) else getattr(value, "name", None)
+
+
+def _check_arms(datasets: list[Dataset]) -> None:
+    for data in datasets:
+        treatment, first = data.outcome, datasets[0].outcome
+        if treatment.coded_classes != first.coded_classes:
+            raise DataError(
+                f"The treatment {treatment.name!r} has the arms {listed(treatment.classes)}, "
+                f"but {first.name!r} has {listed(first.classes)}. Every period needs the same arms."
+            )
+        sizes = np.bincount(data.y.astype(np.int64), minlength=treatment.n_classes)
+        if sizes.min() < 2:
+            raise DataError(
+                f"The treatment {treatment.name!r} is {treatment.coded_classes[sizes.argmin()]!r} in only "
+                f"{counted(int(sizes.min()), 'row')}. Every arm needs at least two."
+            )
+
+
+def _focal(treatment: Outcome, options: PropensityOptions) -> int | None:
+    if treatment.n_classes == 2:
+        return {"ATT": 1, "ATC": 0}.get(options.estimand)
+    if options.match or options.given_scores is not None or options.estimand == "ATC":
+        raise SettingError(
+            f"Matching, given_scores and ATC are for two arms, and {treatment.name!r} has more."
+        )
+    return (
+        _position(options.pos_label, treatment, "For the ATT, pos_label")
+        if options.estimand == "ATT"
+        else None
+    )
+
+
+def _position(label: Label | None, column: Outcome, setting: str) -> int:
+    given = Column(setting, "category", np.zeros(1, np.int64), ["" if label is None else label])
+    if np.isnan(position := level_positions(given, column.classes)[0]):
+        choices = listed(column.classes, _MOST_ARMS)
+        raise SettingError(f"{setting} must name one of the values of {column.name!r}: {choices}.")
+    return int(position)
+
+
+def _response(table: Table, options: PropensityOptions, data: Dataset) -> Response:
+    column, rows = table.role(options.outcome, "outcome"), data.source_rows
+    known = rows[~column.is_missing()[rows]]
+    if len(known) == 0:
+        raise DataError(f"The outcome {column.name!r} is missing in every row.")
+    outcome = learn_outcome(column, known, "auto")
+    if outcome.n_classes > 2:  # A labelled scale is a number, and a stray word among numbers gets named.
+        column, outcome = table.role(options.outcome, "outcome", "number"), Outcome(column.name)
+    if options.outcome_label is not None:
+        if not outcome.classes:
+            raise SettingError(f"outcome_label is for a yes/no outcome, and {column.name!r} is a number.")
+        outcome = replace(outcome, positive=_position(options.outcome_label, outcome, "outcome_label"))
+    y, first = code_outcome(column, outcome)[rows], slice(0, 16)
+    for j in np.flatnonzero(np.isclose(data.predictors.view(first).T, y[first], equal_nan=True).all(axis=1)):
+        if np.array_equal(data.predictors.column(int(j)), y, equal_nan=True):
+            raise DataError(
+                f"The covariate {data.predictors.schema.names[j]!r} is a copy of the outcome. Exclude it."
+            )
+    name = f"{outcome.name} = {outcome.classes[outcome.positive]}" if outcome.classes else outcome.name
+    return Response(name, y, bool(outcome.classes))
+
+
+def _given(table: Table, options: PropensityOptions, used: Bools) -> tuple[Floats | None, Floats | None]:
+    """Any weights, and any scores, that were made elsewhere."""
+    if options.given_weights is not None:
+        return roles.read_weights(table, options.given_weights, used)[used], None
+    if options.given_scores is None:
+        return None, None
+    column = table.role(options.given_scores, "given_scores", "number")
+    scores = column.as_floats("the scores")
+    if len(bad := np.flatnonzero(used & ~((scores > 0) & (scores < 1)))):
+        raise DataError(
+            f"The scores {column.name!r} must be above 0 and below 1, or a weight would be infinite. "
+            f"Correct or remove {counted(len(bad), 'row')}, starting with {table.source.place(int(bad[0]))}."
+        )
+    return None, scores[used]

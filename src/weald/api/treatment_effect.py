@@ -1,0 +1,107 @@
+"""What a propensity study says of its outcome."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from weald.analysis.propensity.records import Effects, Findings
+from weald.analysis.propensity.sensitivity import Bound, Omission, e_values
+from weald.api.result import Result
+from weald.data.table import Library, make_frame
+from weald.present.document import Document
+from weald.present.treatment_effect import effect_document, sensitivity_document
+
+
+class TreatmentEffect(Result):
+    """The effect of a treatment. Print it for all the estimates.
+
+    Attributes
+    ----------
+    estimate, se, ci_low, ci_high, p : float
+        The headline difference, treated less control, with its 95% interval. With three arms or more, each is
+        an array with an entry for each of `contrasts`.
+    e_value : float
+        The risk ratio that a confounder needs, with both treatment and outcome, to explain the estimate away.
+    method : str
+        That of the headline: "doubly robust", or "weighted" for a treatment over time.
+    contrasts : list of (treated, control)
+    """
+
+    def __init__(self, findings: Findings, effects: Effects, library: Library) -> None:
+        self._findings, self._effects, self._library = findings, effects, library
+        self._e_values, rows = e_values(effects), effects.headline
+        self.method = effects.method
+        self.contrasts = [(row.treated, row.control) for row in rows]
+        self.estimate = _one_or_array([row.estimate for row in rows])
+        self.se = _one_or_array([row.se for row in rows])
+        self.ci_low = _one_or_array([row.ci_low for row in rows])
+        self.ci_high = _one_or_array([row.ci_high for row in rows])
+        self.p = _one_or_array([row.p for row in rows])
+        self.e_value = _one_or_array([each.estimate for each in self._e_values])
+
+    @property
+    def table(self) -> Any:
+        """A row for each method and measure. The `se` of a ratio is that of its logarithm."""
+        return _frame(self._effects.estimates, self._library)
+
+    def _document(self) -> Document:
+        return effect_document(self._findings, self._effects, self._e_values)
+
+    def _facts(self) -> dict[str, Any]:
+        headline = ("method", "contrasts", "estimate", "se", "ci_low", "ci_high", "p", "e_value")
+        effects = self._effects
+        return (
+            {"outcome": effects.outcome}
+            | {name: getattr(self, name) for name in headline}
+            | {"table": effects.estimates, "notes": effects.notes}
+        )
+
+
+class Sensitivity(Result):
+    """How far an unmeasured confounder could move the effect.
+
+    Attributes
+    ----------
+    e_value, e_value_interval : float
+        The risk ratio that a confounder needs, with both treatment and outcome, to explain away the headline
+        estimate, or to bring its interval to no effect.
+    """
+
+    def __init__(
+        self, effects: Effects, omissions: list[Omission], bounds: list[Bound], library: Library
+    ) -> None:
+        self._effects, self._omissions, self._bounds, self._library = effects, omissions, bounds, library
+        (self._e_value,) = e_values(effects)
+        self.e_value, self.e_value_interval = self._e_value.estimate, self._e_value.interval
+
+    @property
+    def covariates(self) -> Any:
+        """What leaving out each covariate does to the weights and the weighted effect."""
+        return _frame(self._omissions, self._library)
+
+    @property
+    def bounds(self) -> Any:
+        """The range of the weighted effect if any weight may be wrong by up to a `factor`."""
+        return _frame(self._bounds, self._library)
+
+    def _document(self) -> Document:
+        return sensitivity_document(self._effects, self._e_value, self._omissions, self._bounds)
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "e_value": self.e_value,
+            "e_value_interval": self.e_value_interval,
+            "covariates": self._omissions,
+            "bounds": self._bounds,
+        }
+
+
+def _one_or_array(values: list[float]) -> Any:
+    return values[0] if len(values) == 1 else np.array(values)
+
+
+def _frame(records: Sequence[Any], library: Library) -> Any:
+    names = [field.name for field in fields(records[0])] if records else []
+    return make_frame({name: [getattr(record, name) for record in records] for name in names}, library)

@@ -1,0 +1,75 @@
+"""`weald propensity`."""
+
+import argparse
+import json
+from typing import Any
+
+import numpy as np
+
+from weald.api.propensity import Study, propensity
+from weald.api.result import Result
+from weald.cli.fitting import DATA_HELP, add_output_arguments, check_outputs
+from weald.cli.flags import add_settings, given_settings
+from weald.errors import SettingError
+from weald.settings.propensity import PropensityOptions
+
+HELP = "Balance treated and untreated rows by propensity scores, and estimate the treatment's effect."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help=DATA_HELP)
+    parser.add_argument(
+        "--treatment",
+        required=True,
+        nargs="+",
+        metavar="NAME",
+        help="the column of arms, or one for each period",
+    )
+    parser.add_argument("--x", nargs="+", metavar="NAME", help="the covariates (default: every other column)")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the rows with their scores and weights")
+    parser.add_argument(
+        "--sensitivity",
+        action="store_true",
+        help="also show how far a hidden confounder could move the effect",
+    )
+    add_output_arguments(parser)
+    add_settings(parser, PropensityOptions)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_outputs([arguments.output, arguments.report], [arguments.data])
+    settings = given_settings(arguments, PropensityOptions)
+    if arguments.sensitivity and "outcome" not in settings:
+        raise SettingError("--sensitivity needs an --outcome.")
+    treatment = arguments.treatment if len(arguments.treatment) > 1 else arguments.treatment[0]
+    study = propensity(arguments.data, treatment, arguments.x, **settings)
+    results: dict[str, Result] = {"effect": study.effect()} if "outcome" in settings else {}
+    if arguments.sensitivity:
+        results["sensitivity"] = study.sensitivity()
+    if arguments.output:
+        from weald.data.writers import write_table  # It imports polars.
+
+        table = study._data.table
+        write_table(arguments.output, _new_columns(study, arguments.treatment), table, table.names)
+    if arguments.report:
+        study.report(arguments.report)
+    if arguments.json:
+        print(
+            json.dumps(study.to_dict() | {name: each.to_dict() for name, each in results.items()}, indent=2)
+        )
+    else:
+        print(study, *results.values(), sep="\n\n")
+
+
+def _new_columns(study: Study, treatments: list[str]) -> dict[str, Any]:
+    """`score`, by period and arm where there are several, and `weight`, under names that are free."""
+    periods = [f"_{name}" for name in treatments] if len(treatments) > 1 else [""]
+    arms = [f"_{label}" for label in study.arms] if len(study.arms) > 2 else [""]
+    columns = {}
+    if (scores := study.scores) is not None:
+        names = [f"score{period}{arm}" for period in periods for arm in arms]
+        columns = dict(zip(names, np.reshape(scores, (len(scores), -1)).T, strict=True))
+    columns["weight"] = study.weights
+    while not columns.keys().isdisjoint(study._data.table.names):
+        columns = {f"propensity_{name}": values for name, values in columns.items()}
+    return columns

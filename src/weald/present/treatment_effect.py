@@ -1,0 +1,118 @@
+"""The effect of a treatment, and its sensitivity to what was not measured."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+from weald.analysis.propensity.records import Effects, Estimate, Findings
+from weald.analysis.propensity.sensitivity import Bound, EValue, Omission
+from weald.present.common import note_blocks
+from weald.present.document import Document, Grid, Line, Title
+from weald.present.propensity import aligned, fixed, percent, population_phrase
+
+
+def effect_document(findings: Findings, effects: Effects, e_values: Sequence[EValue]) -> Document:
+    periods = findings.periods
+    treatment = ", ".join(period.treatment for period in periods)
+    whom = population_phrase(periods[0], findings.estimand)
+    clusters = f"; SEs allow for {effects.n_clusters:,} clusters" if effects.n_clusters else ""
+    document: Document = [Title(f"Effect of {treatment} on {effects.outcome}", f"among {whom}{clusters}")]
+    pairs = groupby(effects.estimates, lambda row: (row.treated, row.control))
+    for ((treated, control), rows), e_value in zip(
+        ((pair, list(rows)) for pair, rows in pairs), e_values, strict=True
+    ):
+        always = "always " if len(periods) > 1 else ""
+        if always or len(periods[0].arms) > 2:
+            document += [Line(), Line(f"{always}{treated} against {always}{control}")]
+        document += _grids(rows, effects.method)
+        document.append(
+            Line(f"E-value {fixed(e_value.estimate)}, and {fixed(e_value.interval)} for the interval")
+        )
+    assumption = " Each period adds an effect of its own." if len(periods) > 1 else ""
+    document.append(
+        Line(f"Assumes no unmeasured confounding.{assumption} The weighted SE treats the weights as known.")
+    )
+    return document + note_blocks(effects.notes)
+
+
+def _grids(rows: list[Estimate], headline: str) -> Document:
+    differences = [row for row in rows if "difference" in row.measure]
+    is_binary = len(rows) > len(differences)
+    header = ["", "treated", "control", differences[0].measure, "robust SE", "95% CI", "p", ""]
+    size = max(row.se for row in differences)
+    cells = []
+    for row in differences:
+        values = [row.treated_mean, row.control_mean, row.estimate, row.se, row.ci_low, row.ci_high]
+        *first, low, high = [percent(value) for value in values] if is_binary else aligned(values, size)
+        marker = "< headline" if row.method == headline else ""
+        cells.append([row.method, *first, f"{low} to {high}", _p_text(row.p), marker])
+    grids: Document = [Grid(header, cells, "<>>>>>><")]
+    if is_binary:
+        ratios = [
+            [
+                method,
+                *(
+                    cell
+                    for row in rows
+                    if row.method == method and "ratio" in row.measure
+                    for cell in _ratio_cells(row)
+                ),
+            ]
+            for method in (row.method for row in differences)
+        ]
+        grids += [Line(), Grid(["", "risk ratio", "95% CI", "odds ratio", "95% CI"], ratios)]
+    return grids
+
+
+def _ratio_cells(row: Estimate) -> list[str]:
+    return [fixed(row.estimate), f"{fixed(row.ci_low)} to {fixed(row.ci_high)}"]
+
+
+def _p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else fixed(p, 3)
+
+
+def sensitivity_document(
+    effects: Effects, e_value: EValue, omissions: Sequence[Omission], bounds: Sequence[Bound]
+) -> Document:
+    weighted = next(row for row in effects.estimates if row.method == "weighted")
+
+    def amounts(*values: float) -> list[str]:
+        return (
+            [percent(value) for value in values]
+            if "risk" in weighted.measure
+            else aligned(values, weighted.se)
+        )
+
+    left_out = [
+        [
+            each.covariate,
+            *amounts(each.effect_without),
+            f"{fixed(each.least_factor)} to {fixed(each.largest_factor)}",
+            fixed(each.correlation),
+            " to ".join(amounts(each.low, each.high)),
+            "none" if math.isnan(each.break_even) else fixed(each.break_even),
+        ]
+        for each in sorted(omissions, key=lambda each: -abs(each.effect_without - weighted.estimate))
+    ]
+    return [
+        Title(
+            f"Sensitivity of the effect on {effects.outcome}",
+            f"weighted estimate {amounts(weighted.estimate)[0]}",
+        ),
+        Line(f"E-value {fixed(e_value.estimate)}, and {fixed(e_value.interval)} for the interval:"),
+        Line("a hidden confounder needs that risk ratio with treatment and outcome to explain it away."),
+        Line(),
+        Line("What each covariate does to the weights, and what a hidden one like it could do at worst"),
+        Grid(
+            ["", "effect without it", "weight factors", "correlation", "effect at worst", "break-even"],
+            left_out,
+        ),
+        Line("Correlations are of the factors with the outcome. At break-even, the effect would be 0."),
+        Line(),
+        Grid(
+            ["weights off by up to", "effect"],
+            [[f"× {fixed(each.factor)}", " to ".join(amounts(each.low, each.high))] for each in bounds],
+            ">>",
+        ),
+    ]
