@@ -214,10 +214,11 @@ def test_names_match_in_another_case_only_where_that_is_unambiguous(prepared):
         coded({"a": [1]}, prepared({"a": [1, 2], "A": [3, 4], "y": [1, 2]}))
 
 
-def test_an_outcome_taken_from_the_table_is_not_a_predictor(prepared):
+def test_a_role_taken_from_the_table_is_not_a_predictor(prepared):
     frame = pd.DataFrame({"x": [1, 2, 3], "y": [1, 2, 4]})
     for y in (frame["y"], frame[["y"]]):
         assert prepared(frame, y).layout.schema.names == ["x"]
+    assert prepared(frame.assign(w=1), weights=frame.assign(w=1)["w"]).layout.schema.names == ["x"]
     with pytest.raises(SettingError, match="is the outcome"):
         prepared(frame, "y", ["x", "Y"])
 

@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 import weald
-from weald import SettingError, WealdWarning
+from weald import DataError, SettingError, WealdWarning
 from weald.data.table import to_table
 from weald.data.writers import write_table
 
@@ -65,4 +65,6 @@ def test_a_clash_of_names_or_an_unknown_format_is_refused(tmp_path):
         write_table(tmp_path / "out.csv", NEW, table, table.names)
     with pytest.raises(SettingError, match=r"Cannot write a \.sav"):
         write_table(tmp_path / "out.sav", NEW, table, [])
+    with pytest.raises(DataError, match="Only Parquet"):
+        write_table(tmp_path / "out.csv", NEW, to_table({"lists": [[1], [2]]}), ["lists"])
     assert not list(tmp_path.iterdir())

@@ -40,14 +40,7 @@ def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
 
     def fill(j: int) -> str:
         variable = schema.variables[j]
-        want: Want = (
-            "number"
-            if variable.kind == "number"
-            else "date"
-            if variable.kind == "date"
-            else want_for(variable.levels)
-        )
-        column = table.column(names[j], want)
+        column = table.column(names[j], _want(variable))
         matrix[:, j] = encode(column, variable)
         return _surprises(column, variable, matrix[:, j])
 
@@ -85,6 +78,12 @@ def encode(column: Column, variable: Variable) -> NDArray[Any]:
             f"{column.name!r} held {variable.kind}s in training, but holds {held} here. Convert it."
         )
     return column.as_floats("a predictor") if column.has_levels else column.values
+
+
+def _want(variable: Variable) -> Want:
+    if variable.kind in ("number", "date"):
+        return variable.kind
+    return want_for(variable.levels)
 
 
 def _matching_names(table: Table, schema: Schema) -> list[str]:
@@ -141,12 +140,8 @@ def _surprises(column: Column, variable: Variable, coded: Floats) -> str:
     if len(unseen) == 0:
         return gaps
     levels = column.take(unseen).as_category().levels_in()
-    if (
-        variable.levels
-        and not any(map(is_a_word, levels))
-        and all(map(is_a_word, variable.levels))
-        and np.isnan(coded).all()
-    ):
+    has_codes_for_words = all(map(is_a_word, variable.levels)) and not any(map(is_a_word, levels))
+    if variable.levels and has_codes_for_words and np.isnan(coded).all():
         raise DataError(
             f"{column.name!r} holds numbers ({listed(levels, 3)}), but in training it held text "
             f"({listed(variable.levels, 3)}). Give the same labels."

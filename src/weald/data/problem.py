@@ -97,9 +97,8 @@ def read_dataset(table: Table, layout: Layout, y: Any = None, **given: Any) -> D
         if value is None:
             raise DataError(f"The model was fitted with values for {role}. Give {role}= for these rows too.")
     outcome = layout.outcome
-    target = table.role(
-        outcome.name if y is None else y, "y", want_for(outcome.classes) if outcome.classes else "number"
-    )
+    want = want_for(outcome.classes) if outcome.classes else "number"
+    target = table.role(outcome.name if y is None else y, "y", want)
     usable = _UsableRows(table, target, given)
     dataset = usable.dataset(read_predictors(table, layout.schema), outcome, np.flatnonzero(usable.mask))
     if len(dataset) == 0:
@@ -124,15 +123,13 @@ class _UsableRows:
         if "weights" in given:
             self.values["weight"] = roles.read_weights(table, given["weights"], self.mask)
             self._leave_out(self.values["weight"] == 0, "of weight zero")
-        if (
-            offset := roles.read_offset(table, given.get("offset"), given.get("exposure"), self.mask)
-        ) is not None:
+        offset = roles.read_offset(table, given.get("offset"), given.get("exposure"), self.mask)
+        if offset is not None:
             self.values["offset"] = offset
             self._leave_out(offset == -np.inf, "with no exposure")
         if "event" in given:
-            self.values["event"] = roles.read_indicator(table, given["event"], "event", self.mask).astype(
-                float
-            )
+            had_event = roles.read_indicator(table, given["event"], "event", self.mask)
+            self.values["event"] = had_event.astype(float)
         for role in given.keys() & {"groups", "cluster"}:
             self.values[role] = roles.read_groups(table, given[role], role, self.mask)
 
@@ -153,9 +150,7 @@ class _UsableRows:
             self.notes.append(_left_out(count, reason))
             self.mask = self.mask & ~rows
         if not self.mask.any():
-            raise DataError(
-                f"The data have no rows to use{': ' if self.notes else ''}{'; '.join(self.notes)}."
-            )
+            raise DataError("; ".join(["The data have no rows to use", *self.notes]) + ".")
 
 
 def _left_out(count: int, reason: str) -> str:
@@ -201,8 +196,8 @@ def _predictor_names(
     outcome = _column_behind(y, table)
     excluded = set(map(table.find, as_names(options.exclude)))
     if x is None:
-        excluded |= {table.lookup(value) or value for value in given.values() if isinstance(value, str)}
-        names = [name for name in table.names if name != outcome and name not in excluded]
+        with_a_role = {outcome, *(_column_behind(value, table) for value in given.values())}
+        names = [name for name in table.names if name not in with_a_role and name not in excluded]
     else:
         names = [name for name in dict.fromkeys(map(table.find, as_names(x))) if name not in excluded]
         if outcome in names:
@@ -221,9 +216,14 @@ def _categorical(table: Table, options: Roles) -> set[str]:
     return {table.lookup(name) or by_position.get(name) or table.find(name) for name in given}
 
 
-def _column_behind(y: Any, table: Table) -> str | None:
-    """The table's column that the outcome is, whether it was named or was taken out as `data["y"]`."""
-    if isinstance(y, str):
-        return table.find(y)
-    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-    return str(names[0]) if table.has_names and str(names[0]) in table.positions else None
+def _column_behind(role: Any, table: Table) -> str | None:
+    """The table's column that a role is, whether it was named or was taken out as `data["y"]`."""
+    if isinstance(role, str):
+        return table.lookup(role)
+    is_one_column = hasattr(type(role), "columns") and len(role.columns) == 1
+    name = to_table(role).names[0] if is_one_column else getattr(role, "name", None)
+    return (
+        str(name)
+        if table.has_names and isinstance(name, str | int) and str(name) in table.positions
+        else None
+    )

@@ -58,12 +58,15 @@ def lookalike_notes(name: str, levels: Sequence[Any]) -> list[str]:
     return [f"warning: {name!r} has levels that differ only in case or spacing, and are kept apart: {shown}"]
 
 
-def identifier_note(names: Sequence[str], were_left_out: bool) -> str:
-    one = len(names) == 1
-    fault = f"{listed(names)} {'looks like an identifier' if one else 'look like identifiers'}"
-    if were_left_out:
-        return f"warning: {fault} and {'was' if one else 'were'} left out; to use one, name it in x"
-    return f"warning: {fault}, with a value for each row; to leave one out, name it in exclude"
+def identifier_notes(left_out: Sequence[str], kept: Sequence[str]) -> list[str]:
+    sequels = ("left out unless listed in x", "used as given")
+    return [
+        f"warning: {listed(names)} looks like an identifier, and is {sequel}"
+        if len(names) == 1
+        else f"warning: {listed(names)} look like identifiers, and are {sequel}"
+        for names, sequel in zip((left_out, kept), sequels, strict=True)
+        if names
+    ]
 
 
 def _are_distinct_whole_numbers(column: Column, rows: Ints) -> bool:

@@ -116,7 +116,7 @@ class _Texts:
         if np.any(words := self.is_filled & ~under[mark]):
             if want == "number":
                 return self.as_flags() or self.refuse(words, "numbers", want)
-            return self.among_numbers(words) if want == "auto" else None
+            return self.mixture(words, "numbers") if want == "auto" else None
         plain = numerals.in_plain_form(self.texts, mark)
         column = numerals.read_plain_numbers(self.name, plain)
         if column is None:
@@ -151,15 +151,15 @@ class _Texts:
             "if that is wrong, set decimal"
         )
 
-    def among_numbers(self, words: Bools) -> Column | None:
-        """What to make of a column in which some texts are not numbers."""
-        numbers = self.is_filled & ~words
-        if not numbers.any():
+    def mixture(self, words: Bools, kind: str) -> Column | None:
+        """What to make of a column in which some texts, the `words`, are not of this kind."""
+        others = self.is_filled & ~words
+        if not others.any():
             self.refuse_units()
         elif self.are_strays(words):
-            self.refuse(words, "numbers", "auto")
-        elif self.count(numbers) >= self.count(words):
-            note = f"{self.name!r} mixes numbers with text, so it is a category: {self.cells(words)}"
+            self.refuse(words, kind, "auto")
+        elif self.count(others) >= self.count(words):
+            note = f"{self.name!r} mixes {kind} with text, so it is a category: {self.cells(words)}"
             return self.as_levels().noted(note)
         return None
 
@@ -190,7 +190,7 @@ class _Texts:
             return None
         form, seconds = next(iter(readings.items()))
         if np.any(words := self.is_filled & np.isnan(seconds)):
-            return self.refuse(words, "dates", want) if want == "date" or self.are_strays(words) else None
+            return self.refuse(words, "dates", want) if want == "date" else self.mixture(words, "dates")
         self.refuse_ambiguity(readings)
         column = self.spread(Column(self.name, "date", seconds))
         if "%y" in form and not given_format:

@@ -13,6 +13,7 @@ from weald.data.limits import check_shape
 from weald.data.matching import encode, float_matrix, for_each_column
 from weald.data.predictors import Predictors, may_have_gaps
 from weald.data.schema import Schema, Variable
+from weald.data.screening import is_named_as_identifier
 from weald.data.table import Table
 from weald.errors import listed
 
@@ -60,14 +61,11 @@ def learn_predictors(
 def _ready_matrix(table: Table, choice: Choice) -> Any:
     """The user's own matrix, where its columns need no look of their own."""
     is_whole = list(choice.names) == table.names
-    if choice.categorical or (
-        table.has_names and (not is_whole or any(map(screening.is_named_as_identifier, table.names)))
-    ):
-        return None
-    matrix = float_matrix(table)
-    return (
-        matrix if matrix is None or is_whole else matrix[:, [table.positions[name] for name in choice.names]]
-    )
+    needs_a_look = table.has_names and (not is_whole or any(map(is_named_as_identifier, table.names)))
+    matrix = None if needs_a_look or choice.categorical else float_matrix(table)
+    if matrix is None or is_whole:
+        return matrix
+    return matrix[:, [table.positions[name] for name in choice.names]]
 
 
 def _read_columns(
@@ -75,30 +73,27 @@ def _read_columns(
 ) -> tuple[list[Column], list[Variable], list[str]]:
     def read(j: int) -> tuple[Column, Variable]:
         name = choice.names[j]
-        column = (
-            table.column(name, "category").as_category() if name in choice.categorical else table.column(name)
-        )
-        column = _keeping_integers_apart(column, training)
+        if name in choice.categorical:
+            column = table.column(name, "category").as_category()
+        else:
+            column = _keeping_integers_apart(table.column(name), training)
         levels = column.levels_in(training) if column.has_levels else []
         return column, Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
 
-    read_columns = for_each_column(read, len(choice.names), table, n_jobs)
-    identifiers = [
-        v.name for column, v in read_columns if screening.is_identifier(column, len(v.levels), training)
-    ]
-    may_leave_out = table.has_names and not choice.are_listed and len(identifiers) < len(read_columns)
-    left_out = [name for name in identifiers if may_leave_out and name not in choice.categorical]
-    kept = [(column, variable) for column, variable in read_columns if variable.name not in left_out]
-    suspects = [
-        column.name
-        for column, _ in kept
-        if column.name in identifiers
-        or (may_leave_out and len(kept) > 1 and screening.numbers_the_rows(column))
-    ]
-    notes = [screening.identifier_note(names, names is left_out) for names in (left_out, suspects) if names]
-    for column, variable in kept:
+    pairs = for_each_column(read, len(choice.names), table, n_jobs)
+    suspects = [c.name for c, variable in pairs if screening.is_identifier(c, len(variable.levels), training)]
+    left_out: list[str] = []
+    if table.has_names and not choice.are_listed and len(suspects) < len(pairs):
+        left_out = [name for name in suspects if name not in choice.categorical]
+        pairs = [(column, variable) for column, variable in pairs if column.name not in left_out]
+        suspects = [name for name in suspects if name not in left_out]
+        suspects += [
+            column.name for column, _ in pairs if len(pairs) > 1 and screening.numbers_the_rows(column)
+        ]
+    notes = screening.identifier_notes(left_out, suspects)
+    for column, variable in pairs:
         notes += [*column.notes, *screening.lookalike_notes(variable.name, variable.levels)]
-    return [column for column, _ in kept], [variable for _, variable in kept], notes
+    return [column for column, _ in pairs], [variable for _, variable in pairs], notes
 
 
 def _keeping_integers_apart(column: Column, training: Ints) -> Column:
@@ -112,7 +107,7 @@ def _keeping_integers_apart(column: Column, training: Ints) -> Column:
     n_merged = len(distinct) - len(np.unique(distinct.astype(np.float64)))
     if n_merged == 0:
         return column
-    if len(distinct) <= _MOST_RANKED_INTEGERS and not screening.is_named_as_identifier(column.name):
+    if len(distinct) <= _MOST_RANKED_INTEGERS and not is_named_as_identifier(column.name):
         return replace(column.as_category(), kind="ordered")
     return column.noted(
         f"warning: {n_merged:,} values of {column.name!r} are too large to tell from their neighbours; "
@@ -125,9 +120,8 @@ def _with_gaps_and_centres(training: Predictors, n_gaps: Sequence[int]) -> list[
     sample = np.array(training.view(slice(None, None, -(-len(training) // n_sampled))).T, order="C")
     middle = (sample.shape[1] - 1) // 2
     sample.partition(middle, axis=1)
+    medians = sample[:, middle].tolist()
     return [
         Variable(v.name, v.kind, v.levels, count > 0, np.nan if count or v.kind == "category" else median)
-        for v, count, median in zip(
-            training.schema.variables, n_gaps, sample[:, middle].tolist(), strict=True
-        )
+        for v, count, median in zip(training.schema.variables, n_gaps, medians, strict=True)
     ]

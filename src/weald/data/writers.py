@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import math
 import os
 import re
@@ -15,6 +16,8 @@ from typing import Any
 import polars as pl
 
 from weald.data.columns import EXACT_INTEGERS, to_arrow
+from weald.data.readers.statistical import STATISTICAL_SUFFIXES
+from weald.data.readers.workbook import WORKBOOK_SUFFIXES
 from weald.data.source import Source
 from weald.data.table import Table
 from weald.errors import DataError, SettingError, WealdWarning, listed
@@ -22,24 +25,14 @@ from weald.runtime.atomic import PathLike, replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _SHEET_INTEGERS = 10**15
+_SHEET_DATES = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 _STATA_NAME_LENGTH = 32
 _STATA_KEYWORDS = (
     r"_(all|b|coef|cons|n|N|pi|pred|rc|skip)|str\d+|strL|byte|double|float|if|in|int|long|using|with"
 )
 _NOT_A_STATA_NAME = rf"^(?=\d|$|({_STATA_KEYWORDS})$)"
 _ROWS_PER_WRITE = 2**16
-_UNWRITTEN_SUFFIXES = (
-    ".sav",
-    ".zsav",
-    ".sas7bdat",
-    ".xpt",
-    ".xls",
-    ".xlsm",
-    ".xlsb",
-    ".ods",
-    ".json",
-    ".weald",
-)
+_UNWRITTEN_SUFFIXES = {*STATISTICAL_SUFFIXES, *WORKBOOK_SUFFIXES, ".json", ".weald"} - {".dta", ".xlsx"}
 
 
 def write_table(path: PathLike | None, new: Mapping[str, Any], source: Table, keep: Sequence[str]) -> None:
@@ -49,6 +42,9 @@ def write_table(path: PathLike | None, new: Mapping[str, Any], source: Table, ke
     if taken := [name for name in names if name in new]:
         raise SettingError(f"The output has its own {listed(taken)}. Rename that column, or do not keep it.")
     frame = pl.DataFrame({name: _kept(source, name, write) for name in names} | dict(new))
+    odd = [c.name for c in frame if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Duration, pl.Object)]
+    if odd and write is not _write_parquet:
+        raise DataError(f"Only Parquet can hold the values of {listed(odd)}. Write .parquet, or keep less.")
     if path is None or os.fspath(path) == "-":
         sys.stdout.writelines(_csv_pieces(frame, ","))
         return
@@ -63,14 +59,11 @@ def writer_for(path: PathLike | None) -> Callable[[pl.DataFrame, Path, Source], 
         raise SettingError(
             f"Cannot write a {suffix} file. Choose .csv, .tsv, .csv.gz, .parquet, .xlsx or .dta."
         )
-    if suffix in (".tsv", ".tab") or Path(path or "").name.lower().endswith(".tsv.gz"):
+    if suffix in (".parquet", ".pq"):
+        return _write_parquet
+    if Path(path or "").name.lower().endswith((".tsv", ".tab", ".tsv.gz")):
         return _write_tsv
-    return {
-        ".parquet": _write_parquet,
-        ".pq": _write_parquet,
-        ".xlsx": _write_excel,
-        ".dta": _write_stata,
-    }.get(suffix, _write_csv)
+    return {".xlsx": _write_excel, ".dta": _write_stata}.get(suffix, _write_csv)
 
 
 def typed_series(table: Table, name: str) -> pl.Series:
@@ -138,9 +131,7 @@ def _write_excel(frame: pl.DataFrame, path: Path, source: Source) -> None:
     with xlsxwriter.Workbook(content, {"in_memory": True, "remove_timezone": True}) as workbook:
         sheet = workbook.add_worksheet()
         for j, column in enumerate(_with_long_integers_as_text(frame, _SHEET_INTEGERS)):
-            pattern = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}.get(
-                column.dtype.base_type()
-            )
+            pattern = _SHEET_DATES.get(column.dtype.base_type())
             style = pattern and workbook.add_format({"num_format": pattern})
             for row, value in enumerate([column.name, *column]):
                 if isinstance(value, float) and not math.isfinite(value):
@@ -158,17 +149,12 @@ def _write_stata(frame: pl.DataFrame, path: Path, source: Source) -> None:
     names = _stata_names(frame.columns)
     frame = _with_long_integers_as_text(frame, EXACT_INTEGERS)
     frame = frame.with_columns(pl.selectors.string(include_categorical=True).cast(pl.String))
+    descriptions = [
+        source.descriptions.get(old, None if old == new else old[:80]) for old, new in names.items()
+    ]
+    labels = {names[old]: known for old in names if (known := _stata_labels(source, old))}
     try:
-        pyreadstat.write_dta(
-            frame.rename(names),
-            path,
-            column_labels=[
-                source.descriptions.get(old, None if old == new else old[:80]) for old, new in names.items()
-            ],
-            variable_value_labels={
-                names[old]: labels for old in names if (labels := _stata_labels(source, old))
-            },
-        )
+        pyreadstat.write_dta(frame.rename(names), path, "", descriptions, variable_value_labels=labels)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise DataError(f"The Stata file could not be written: {error}") from error
 
@@ -184,10 +170,8 @@ def _stata_names(names: Sequence[str]) -> dict[str, str]:
     renamed: dict[str, str] = {}
     for name in names:
         stem = re.sub(_NOT_A_STATA_NAME, "v_", re.sub(r"\W", "_", name, flags=re.ASCII))
-        candidates = (
-            f"{stem[: _STATA_NAME_LENGTH - len(end)]}{end}"
-            for end in ["", *(f"_{n}" for n in range(2, len(names) + 2))]
-        )
+        endings = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
+        candidates = (stem[: _STATA_NAME_LENGTH - len(ending)] + ending for ending in endings)
         renamed[name] = next(candidate for candidate in candidates if candidate not in renamed.values())
     return renamed
 
