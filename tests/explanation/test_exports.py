@@ -141,7 +141,7 @@ def test_a_regression_predicts_alike(run, family):
 
     rows = finite_rows(400)
     y = np.random.default_rng(0).integers(2 if family == "binomial" else 3, size=len(rows))
-    exposure = "years" if family == "poisson" else None
+    exposure = None if family == "multinomial" else "years"
     model = weald.glm(rows, y, family=family, missing="impute", categorical="code", exposure=exposure)
 
     assert_predicts_alike(run, model, finite_rows(100, 1, True))

@@ -34,10 +34,12 @@ def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str]
     scores, used = _scores(predictor, layout.schema)
     inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in used}
     offsets = {f"{role}_value": _as_double(_source(name)) for role, name in offset_columns(layout).items()}
+    # The log of 0 is an error in SQL, so where it can, exposure multiplies the mean instead.
+    multiplies = "exposure_value" in offsets and predictor.link == "log"
     if "offset_value" in offsets:
         scores = [f"{score} + offset_value" for score in scores]
-    # The log of 0 is an error in SQL, so exposure multiplies the mean instead.
-    exposure = " * exposure_value" if "exposure_value" in offsets else ""
+    if "exposure_value" in offsets and not multiplies:
+        scores = [f"{score} + LN(exposure_value)" for score in scores]
     kept = {f"keep{i}": _source(name) for i, name in enumerate(keep)}
     carried = {alias: alias for alias in kept | offsets}
     source = ".".join(map(_name, table.split("."))) + " AS source"
@@ -52,7 +54,8 @@ def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str]
         results = {"prediction": _most_probable(classes)}
         results |= {f"probability_{label}": f"p{k}" for k, label in enumerate(classes)}
     else:
-        results = {"prediction": f"EXP(raw0){exposure}" if predictor.link == "log" else "raw0"}
+        mean = "EXP(raw0)" if predictor.link == "log" else "raw0"
+        results = {"prediction": f"{mean} * exposure_value" if multiplies else mean}
     if clash := results.keys() & set(keep):
         raise DataError(f"The query makes a column {min(clash)!r}, so it cannot also keep one of that name.")
     final = {_name(name): value for name, value in (dict(zip(keep, kept, strict=True)) | results).items()}
