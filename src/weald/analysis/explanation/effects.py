@@ -18,7 +18,7 @@ from weald.model.predictor import Predictor, with_offset
 from weald.runtime.progress import Progress
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
-_ROWS_PER_BLOCK = 512
+_ROWS_PER_BLOCK = 1024
 _CELLS_PER_BLOCK = 2**18
 _MOST_TASKS = 128
 

@@ -14,6 +14,7 @@ from weald.learners.metrics.catalogue import Metric, choose_metric
 from weald.learners.metrics.scored import Measure, Scored
 from weald.model.links import Link, class_probabilities, inverse_link
 from weald.model.predictor import Predictor, with_offset
+from weald.model.usage import used_columns
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel
 
@@ -69,12 +70,15 @@ class HeldOut:
         predictors = [trial.predictor for trial in self.trials]
         tables = [with_values(table, {}) for table in self._tables()]
         intact = self._measure(predictors, tables)
+        used = {column for predictor in predictors for column in used_columns(predictor)}
         # Every column gets the same shuffles, which makes their figures easier to compare.
         random, donors = np.random.default_rng(seed), np.empty((n_repeats, len(self.scored.data)), np.int64)
         for trial in self.trials:
             donors[:, trial.held] = random.permuted(np.tile(trial.held, (n_repeats, 1)), axis=1)
 
         def shuffled(column: int) -> tuple[float, float]:
+            if column not in used:
+                return 0.0, 0.0
             values, gaps = self.scored.data.predictors.column(column), []
             for donor in donors:
                 self._set_column(tables, column, values[donor])

@@ -1,16 +1,16 @@
 """The raw scores of rows as one or two of their columns sweep through a grid.
 
-A row goes down each tree once, not once for each cell of the grid. At a split of a swept column it goes both
-ways, each with its part of the grid, so that it reaches a leaf with a rectangle of cells. The leaf's value is
-recorded as steps at the rectangle's corners, and cumulative sums turn the steps into scores.
+Rows go down each tree together and once, not once for each cell of the grid. A split of a swept column
+divides the grid, and any other split divides the rows, so a leaf is reached by some rows with a rectangle of
+cells. Its value is recorded as steps at the rectangle's corners, and cumulative sums turn steps into scores.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald.analysis.explanation.rows import with_values
-from weald.arrays import Bools, Floats, Ints, Ints32
+from weald.arrays import Bools, Floats, Ints, Ints32, Unsigned32
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF
@@ -43,31 +43,34 @@ class Sweep:
 
     def each(self, predictors: Predictors) -> Floats:
         """(rows, first grid[, second grid], outputs)."""
-        return self._scores(predictors, np.arange(len(predictors)), np.ones(len(predictors)))
+        return self._scores(predictors, np.ones(len(predictors)), len(predictors))
 
     def total(self, predictors: Predictors, weight: Floats) -> Floats:
         """The weighted sum of `each` over the rows, at far less cost."""
-        return self._scores(predictors, np.zeros(len(predictors), np.int64), weight)[0]
+        return self._scores(predictors, weight, 1)[0]
 
-    def _scores(self, predictors: Predictors, table_of_row: Ints, weight: Floats) -> Floats:
-        predictor, n_tables = self._predictor, int(table_of_row[-1]) + 1
+    def _scores(self, predictors: Predictors, weight: Floats, n_tables: int) -> Floats:
+        predictor = self._predictor
         at_start = with_values(predictors, {column: grid[0] for column, grid in self._grids.items()})
-        start = np.zeros((n_tables, predictor.n_outputs))
-        np.add.at(start, table_of_row, weight[:, None] * predictor.raw(at_start).reshape(len(weight), -1))
+        start = weight[:, None] * predictor.raw(at_start).reshape(len(weight), -1)
         if isinstance(predictor, Ensemble):
-            changes = self._tree_changes(predictor, at_start.matrix, table_of_row, weight * predictor.scale)
+            changes = self._tree_changes(
+                predictor, at_start.matrix.T.copy(), weight * predictor.scale, n_tables
+            )
         else:
-            changes = np.multiply.outer(np.bincount(table_of_row, weight), self._additive_changes(at_start))
-        changes += start[:, None, None]
+            changes = np.multiply.outer(
+                weight.reshape(n_tables, -1).sum(axis=1), self._additive_changes(at_start)
+            )
+        changes += start.reshape(n_tables, 1, 1, -1, predictor.n_outputs).sum(axis=3)
         return changes.reshape(n_tables, *self.shape)
 
-    def _tree_changes(self, ensemble: Ensemble, block: Floats, table_of_row: Ints, weight: Floats) -> Floats:
+    def _tree_changes(self, ensemble: Ensemble, block: Floats, weight: Floats, n_tables: int) -> Floats:
         """Scores relative to those in the first cell, (tables, first grid, second grid, outputs)."""
-        height, width = map(len, self._axes.grids)
-        steps = np.zeros((table_of_row[-1] + 1, height, width, ensemble.n_outputs))
-        pending = np.empty((height * width, 5), np.int64)  # Waiting rectangles never share a cell.
+        steps = np.zeros((n_tables, *map(len, self._axes.grids), ensemble.n_outputs))
+        # At most one visit waits for each split on the current path.
+        pending = np.empty((np.diff(ensemble.trees.tree_start).max(initial=0) // 2 + 1, 7), np.int64)
         model = (self._routes, ensemble.trees.leaf_values, ensemble.tree_output)
-        _add_steps(*model, self._axes, block, table_of_row, weight, pending, steps)
+        _add_steps(*model, self._axes, block, weight, np.arange(len(weight), dtype=np.uint32), pending, steps)
         steps[:, 0, 0] = 0
         for axis in (1, 2)[: len(self._grids)]:
             np.cumsum(steps, axis, out=steps)
@@ -106,50 +109,62 @@ def _add_steps(
     tree_output: Ints32,
     axes: Axes,
     block: Floats,
-    table_of_row: Ints,
     weight: Floats,
+    order: Unsigned32,
     pending: Ints,
     steps: Floats,
 ) -> None:
-    """Add the steps of each row to its table of `steps`, except in the first cell, which is left wrong."""
+    """Add to `steps` for a `block` of (columns, rows), except in the first cell, which is left wrong.
+
+    `steps` has a table for each row, or one for their weighted sum. A visit is a node, the rows
+    `order[first:stop]` that reach it, and their rectangle of cells.
+    """
     height, width = steps.shape[1], steps.shape[2]
     for tree in range(len(tree_output)):
-        for row in range(len(block)):
-            node = _first_fork(routes, axes, tree, block[row])
-            if not axes.leads_to_axis[node]:
-                continue  # The whole grid reaches one leaf, which steps in the first cell alone.
-            top, bottom, left, right, n_pending = 0, height, 0, width, 0
-            while True:
-                while routes.column[node] != LEAF:
-                    value, column = block[row, routes.column[node]], routes.column[node]
-                    if column == axes.columns[0]:
-                        value, stop = axes.grids[0][top], _end_of_run(routes, axes, 0, node, top, bottom)
-                        n_pending = _push(pending, n_pending, node, stop, bottom, left, right)
-                        bottom = stop
-                    elif column == axes.columns[1]:
-                        value, stop = axes.grids[1][left], _end_of_run(routes, axes, 1, node, left, right)
-                        n_pending = _push(pending, n_pending, node, top, bottom, stop, right)
-                        right = stop
-                    node = routes.child[node] + np.int64(not goes_left(routes, node, value))
-                for k in range(leaf_values.shape[1]):
-                    table = steps[table_of_row[row], :, :, tree_output[tree] + k]
-                    _mark_corners(
-                        table, top, bottom, left, right, weight[row] * leaf_values[routes.child[node], k]
-                    )
-                if n_pending == 0:
-                    break
-                n_pending -= 1
-                waiting = pending[n_pending]
-                node, top, bottom, left, right = waiting[0], waiting[1], waiting[2], waiting[3], waiting[4]
+        n_pending = _push(pending, 0, (routes.tree_start[tree], 0, len(order), 0, height, 0, width))
+        while n_pending:
+            n_pending -= 1
+            node, first, stop, top, bottom, left, right = pending[n_pending]
+            if not axes.leads_to_axis[node] and (bottom - top) * (right - left) == height * width:
+                continue  # Each row has one leaf for the whole grid, which steps in the first cell alone.
+            while routes.column[node] != LEAF:
+                column = routes.column[node]
+                if column == axes.columns[0]:
+                    end = _end_of_run(routes, axes, 0, node, top, bottom)
+                    n_pending = _push(pending, n_pending, (node, first, stop, end, bottom, left, right))
+                    bottom, to_left = end, goes_left(routes, node, axes.grids[0][top])
+                elif column == axes.columns[1]:
+                    end = _end_of_run(routes, axes, 1, node, left, right)
+                    n_pending = _push(pending, n_pending, (node, first, stop, top, bottom, end, right))
+                    right, to_left = end, goes_left(routes, node, axes.grids[1][left])
+                else:
+                    middle = first + _partition(routes, node, block[column], order[first:stop])
+                    to_left = middle > first
+                    if to_left:
+                        sibling = np.int64(routes.child[node] + 1)
+                        n_pending = _push(
+                            pending, n_pending, (sibling, middle, stop, top, bottom, left, right)
+                        )
+                        stop = middle
+                node = routes.child[node] + np.int64(not to_left)
+            for k, value in enumerate(leaf_values[routes.child[node]]):
+                tables = steps[:, :, :, tree_output[tree] + k]
+                _mark_rows(tables, order[first:stop], weight, (top, bottom, left, right), value)
 
 
 @inlined
-def _first_fork(routes: Routes, axes: Axes, tree: int, row: Floats) -> int:
-    """The first split of a swept column on the row's path, or a node with no such split below it."""
-    node = routes.tree_start[tree]
-    while axes.leads_to_axis[node] and routes.column[node] not in axes.columns:
-        node = routes.child[node] + np.int64(not goes_left(routes, node, row[routes.column[node]]))
-    return node
+def _partition(routes: Routes, node: int, values: Floats, rows: Unsigned32) -> int:
+    """Move the rows that go left to the front, and count them. A threshold needs no branch to be guessed."""
+    threshold, gaps_left, n_left = routes.threshold[node], routes.missing_left[node], 0
+    is_category = routes.is_category[routes.column[node]]
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[i], rows[np.uint64(n_left)] = rows[np.uint64(n_left)], row
+        if is_category:
+            n_left += goes_left(routes, node, values[row])
+        else:
+            n_left += (values[row] <= threshold) | (gaps_left & np.isnan(values[row]))
+    return n_left
 
 
 @inlined
@@ -168,15 +183,31 @@ def _end_of_run(routes: Routes, axes: Axes, axis: int, node: int, first: int, st
 
 
 @inlined
-def _push(pending: Ints, n_pending: int, node: int, top: int, bottom: int, left: int, right: int) -> int:
-    """Keep a rectangle for later, unless it is empty."""
-    waiting = pending[n_pending]
-    waiting[0], waiting[1], waiting[2], waiting[3], waiting[4] = node, top, bottom, left, right
-    return n_pending + (top < bottom and left < right)
+def _push(pending: Ints, n_pending: int, visit: tuple[Any, ...]) -> int:
+    """Keep a visit for later, unless it has no rows or no cells."""
+    for field in range(len(visit)):
+        pending[n_pending, field] = visit[field]
+    _, first, stop, top, bottom, left, right = visit
+    return n_pending + ((first < stop) & (top < bottom) & (left < right))
 
 
 @inlined
-def _mark_corners(table: Floats, top: int, bottom: int, left: int, right: int, value: float) -> None:
+def _mark_rows(
+    tables: Floats, rows: Unsigned32, weight: Floats, cells: tuple[int, ...], value: float
+) -> None:
+    if len(tables) > 1:
+        for row in rows:
+            _mark_corners(tables[row], cells, weight[row] * value)
+        return
+    total = 0.0
+    for row in rows:
+        total += weight[row]
+    _mark_corners(tables[0], cells, total * value)
+
+
+@inlined
+def _mark_corners(table: Floats, cells: tuple[int, ...], value: float) -> None:
+    top, bottom, left, right = cells
     table[top, left] += value
     if bottom < table.shape[0]:
         table[bottom, left] -= value

@@ -16,7 +16,7 @@ from weald.model.walk import routes_of
 from weald.runtime.progress import Progress
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
-_ROWS_PER_BLOCK = 128
+_ROWS_PER_BLOCK = 256
 _CELLS_PER_THREAD = 2**24
 _NODES_PER_CALL = 2**15  # Ctrl-C is answered between calls.
 

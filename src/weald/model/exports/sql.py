@@ -22,6 +22,7 @@ from weald.model.linear import LevelEffect, LinearModel, NumberEffect
 from weald.model.links import Link
 from weald.model.naming import offset_columns
 from weald.model.predictor import Predictor
+from weald.model.usage import used_columns
 from weald.settings.base import Label
 
 Dialect = Literal["standard", "sqlite"]
@@ -31,8 +32,8 @@ _TERMS_PER_GROUP = 16
 
 def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str], dialect: Dialect) -> str:
     """A query that gives the `keep` columns of `table`, then `prediction` and any `probability_<class>`."""
-    scores, used = _scores(predictor, layout.schema)
-    inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in used}
+    scores = _scores(predictor, layout.schema)
+    inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in used_columns(predictor)}
     offsets = {f"{role}_value": _as_double(_source(name)) for role, name in offset_columns(layout).items()}
     # The log of 0 is an error in SQL, so where it can, exposure multiplies the mean instead.
     multiplies = "exposure_value" in offsets and predictor.link == "log"
@@ -115,16 +116,15 @@ def _most_probable(classes: list[Label]) -> str:
     return f"CASE {' '.join(cases)} ELSE {_literal(classes[-1])} END"
 
 
-def _scores(predictor: Predictor, schema: Schema) -> tuple[list[str], list[int]]:
-    """An expression for each output, and the columns that they use."""
+def _scores(predictor: Predictor, schema: Schema) -> list[str]:
+    """An expression for each output."""
     if isinstance(predictor, Ensemble):
         return _ensemble_scores(predictor, schema)
     assert isinstance(predictor, LinearModel)
-    scores = [
+    return [
         _sum([_literal(base), *(_effect(effect, k, schema) for effect in predictor.effects)])
         for k, base in enumerate(predictor.base)
     ]
-    return scores, sorted(effect.column for effect in predictor.effects)
 
 
 def _effect(effect: NumberEffect | LevelEffect, k: int, schema: Schema) -> str:
@@ -141,18 +141,17 @@ def _effect(effect: NumberEffect | LevelEffect, k: int, schema: Schema) -> str:
     return f"CASE {x} {whens} ELSE {at_gap} END"
 
 
-def _ensemble_scores(ensemble: Ensemble, schema: Schema) -> tuple[list[str], list[int]]:
+def _ensemble_scores(ensemble: Ensemble, schema: Schema) -> list[str]:
     trees, writer = ensemble.trees, _TreeWriter(ensemble.trees, schema)
     terms: list[list[str]] = [[] for _ in range(ensemble.n_outputs)]
     for root, output in zip(trees.tree_start[:-1].tolist(), ensemble.tree_output.tolist(), strict=True):
         for k in range(trees.width):
             terms[output + k].append(writer.case(root, k))
     divisor = f" / {ensemble.n_rounds}" if ensemble.averaged else ""
-    scores = [
+    return [
         _as_double(_literal(base)) + (f" + (\n    {_sum(parts)}\n  ){divisor}" if parts else "")
         for base, parts in zip(ensemble.base.tolist(), terms, strict=True)
     ]
-    return scores, np.unique(trees.column[trees.column != LEAF]).tolist()
 
 
 class _TreeWriter:
