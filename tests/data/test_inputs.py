@@ -219,6 +219,7 @@ def test_a_role_taken_from_the_table_is_not_a_predictor(prepared):
     for y in (frame["y"], frame[["y"]]):
         assert prepared(frame, y).layout.schema.names == ["x"]
     assert prepared(frame.assign(w=1), weights=frame.assign(w=1)["w"]).layout.schema.names == ["x"]
+    assert prepared(frame, np.log(frame["y"]), weights=1 / frame["x"]).layout.schema.names == ["x"]
     with pytest.raises(SettingError, match="is the outcome"):
         prepared(frame, "y", ["x", "Y"])
 

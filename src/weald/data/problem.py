@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -196,7 +196,7 @@ def _predictor_names(
     outcome = _column_behind(y, table)
     excluded = set(map(table.find, as_names(options.exclude)))
     if x is None:
-        with_a_role = {outcome, *(_column_behind(value, table) for value in given.values())}
+        with_a_role = {outcome, *_columns_with_a_role(table, given)}
         names = [name for name in table.names if name not in with_a_role and name not in excluded]
     else:
         names = [name for name in dict.fromkeys(map(table.find, as_names(x))) if name not in excluded]
@@ -216,14 +216,18 @@ def _categorical(table: Table, options: Roles) -> set[str]:
     return {table.lookup(name) or by_position.get(name) or table.find(name) for name in given}
 
 
-def _column_behind(role: Any, table: Table) -> str | None:
-    """The table's column that a role is, whether it was named or was taken out as `data["y"]`."""
-    if isinstance(role, str):
-        return table.lookup(role)
-    is_one_column = hasattr(type(role), "columns") and len(role.columns) == 1
-    name = to_table(role).names[0] if is_one_column else getattr(role, "name", None)
-    return (
-        str(name)
-        if table.has_names and isinstance(name, str | int) and str(name) in table.positions
-        else None
-    )
+def _column_behind(value: Any, table: Table) -> str | None:
+    """The table's column that a role names, or that its values came from, as `np.log(data["y"])` did."""
+    if isinstance(value, str):
+        return table.lookup(value)
+    is_one_column = hasattr(type(value), "columns") and len(value.columns) == 1
+    name = value.columns[0] if is_one_column else getattr(value, "name", None)
+    return name if table.has_names and isinstance(name, str) and name in table.positions else None
+
+
+def _columns_with_a_role(table: Table, given: Mapping[str, Any]) -> Iterator[str]:
+    """`where=data["age"] > 30` leaves age a predictor, but whatever `event` came from would give it away."""
+    for role, value in given.items():
+        name = _column_behind(value, table)
+        if name and (isinstance(value, str) or role == "event" or np.array_equal(value, table.raw(name))):
+            yield name
