@@ -1,0 +1,33 @@
+"""`weald boost`."""
+
+import argparse
+
+from weald.api.boost import boost
+from weald.cli import stata
+from weald.cli.fitting import add_learner_arguments, check_outputs, run_learner
+from weald.errors import SettingError
+from weald.settings.boosting import BoostOptions
+
+HELP = "Fit gradient-boosted trees."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_learner_arguments(parser, BoostOptions)
+    stata.add_stata_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    stata.translate(arguments)
+    if bool(arguments.predict) != bool(arguments.output) or arguments.output == "-":
+        raise SettingError("--predict NAME and -o FILE go together: the new column, and the file to write.")
+    if arguments.predict:
+        from weald.data.writers import write_table, writer_for  # Only writing needs polars.
+
+        check_outputs([arguments.output], [arguments.data, getattr(arguments, "test", None)])
+        writer_for(arguments.output)
+    model = run_learner(arguments, boost, BoostOptions)
+    if arguments.influence and not arguments.json:
+        print(stata.influence_table(model))
+    if arguments.predict:
+        table = model._own_problem().table
+        write_table(arguments.output, stata.prediction_columns(model, arguments.predict), table, table.names)

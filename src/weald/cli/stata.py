@@ -1,0 +1,90 @@
+"""The options of Stata's `boost`, as flags of `weald boost`."""
+
+import argparse
+import sys
+from typing import Any
+
+from weald.api.model import Model
+from weald.errors import SettingError
+from weald.present.document import Grid, Line
+from weald.present.text import to_text
+
+_LOSSES = {
+    "normal": "squared_error",
+    "logistic": "log_loss",
+    "bernoulli": "log_loss",
+    "poisson": "poisson",
+    "multinomial": "log_loss",
+}
+
+
+def add_stata_arguments(parser: argparse.ArgumentParser) -> None:
+    section = parser.add_argument_group(
+        "Stata's options",
+        "Any of the first six implies --preset stata, and so Stata's defaults, unless --preset is given.",
+    )
+    add = section.add_argument
+    add("--dist", "--distribution", choices=_LOSSES, help="the distribution of the outcome")
+    add("--trainfraction", "--train", type=float, metavar="X", help="the share of rows that grow trees [0.8]")
+    add("--maxiter", type=int, metavar="N", help="the most trees [20000]")
+    add("--shrink", type=float, metavar="X", help="the shrinkage of each tree [0.01]")
+    add("--bag", type=float, metavar="X", help="the share of the training rows that each tree sees [0.5]")
+    add("--interaction", "--inter", type=int, metavar="N", help="the number of splits in a tree [5]")
+    add("--influence", action="store_true", help="list the influence of every predictor")
+    add(
+        "--predict",
+        "--pred",
+        metavar="NAME",
+        help="write the data with every row's prediction in this column",
+    )
+    add("-o", "--output", metavar="FILE", help="where --predict writes: .csv, .dta, .parquet, .xlsx, ...")
+
+
+def translate(arguments: argparse.Namespace) -> None:
+    """Put into `arguments` the settings that Stata's options stand for."""
+    share, splits = arguments.trainfraction, arguments.interaction
+    if share is not None and not 0 < share <= 1:
+        raise SettingError(f"--trainfraction must be above 0 and at most 1, not {share:g}.")
+    if splits is not None and splits < 1:
+        raise SettingError(f"--interaction is the number of splits, so it must be at least 1, not {splits}.")
+    meanings = {
+        "dist": ("loss", _LOSSES.get(arguments.dist)),
+        "trainfraction": ("validation", share and round(1 - share, 12)),
+        "maxiter": ("max_estimators", arguments.maxiter),
+        "shrink": ("learning_rate", arguments.shrink),
+        "bag": ("subsample", arguments.bag),
+        "interaction": ("max_leaf_nodes", splits and splits + 1),
+    }
+    given = {flag: meaning for flag, meaning in meanings.items() if getattr(arguments, flag) is not None}
+    for flag, (setting, value) in given.items():
+        if setting in arguments:
+            raise SettingError(f"--{flag} and --{setting.replace('_', '-')} set the same thing. Give one.")
+        setattr(arguments, setting, value)
+    if given and "preset" not in arguments:
+        arguments.preset = "stata"
+        print(
+            f"note: --{next(iter(given))} implies --preset stata; --preset none keeps weald's defaults",
+            file=sys.stderr,
+        )
+
+
+def influence_table(model: Model[Any, Any]) -> str:
+    """Every predictor, in the order of the data."""
+    influence = model._importance("influence")
+    rows = [
+        [f"  {name}", f"{value:.4f}"] for name, value in zip(influence.names, influence.values, strict=True)
+    ]
+    return to_text([Line("Influence of each variable (percent)"), Grid([], rows)])
+
+
+def prediction_columns(model: Model[Any, Any], name: str) -> dict[str, Any]:
+    """What Stata's predict() stores, for every row of the model's table."""
+    table, outcome = model._own_problem().table, model._fitted.layout.outcome
+    if not outcome.classes:
+        return {name: model.predict(table)}
+    raw = model.predict_raw(table)
+    probabilities = model._probabilities(raw)
+    if outcome.n_classes == 2:
+        return {name: probabilities[:, outcome.positive]}
+    by_class = {f"{name}{number}": column for number, column in enumerate(probabilities.T, start=1)}
+    return {name: probabilities.max(axis=1), **by_class, f"{name}_class": model._predictions(raw)}
