@@ -146,3 +146,44 @@ def test_the_command_takes_a_learners_settings(command):
     )
 
     assert {row["learner"]: row["test_score"] for row in json.loads(done.out)["table"]} == expected.scores
+
+
+def test_every_learner_gets_the_score_that_it_would_get_alone():
+    frame = table().assign(y=lambda d: d.y > 0)
+    alone = {
+        name: getattr(weald, name)(frame, "y", test=0.3)
+        for name in ("glm", "tree", "forest", "adaboost", "boost")
+    }
+    alone["stepwise"] = weald.glm(frame, "y", test=0.3, select="forward")
+
+    result = weald.compare(frame, "y", test=0.3)
+
+    assert result.scores == pytest.approx({name: fit.evaluate().log_loss for name, fit in alone.items()})
+    assert list(result.scores.values()) == sorted(result.scores.values())
+
+
+def test_counts_with_an_exposure_are_compared_by_deviance_among_those_that_take_one():
+    frame = table().assign(time=np.resize([1, 5], 300))
+    frame["y"] = np.random.default_rng(0).poisson(frame.time * np.exp(frame.a))
+
+    result = weald.compare(frame, "y", exposure="time", test=0.3)
+
+    assert set(result.scores) == {"glm", "stepwise", "tree", "boost"}
+    assert result.scores == {name: fit.evaluate().deviance for name, fit in result.models.items()}
+
+
+def test_a_regression_that_cannot_be_fitted_is_left_out_with_the_reason():
+    frame = table().assign(a=lambda d: d.a.mask(d.index == 5, np.inf))
+
+    result = weald.compare(frame, "y", test=0.3)
+
+    assert set(result.scores) == {"tree", "forest", "boost"}
+    assert "glm was left out: 'a' has infinite values" in str(result)
+
+
+def test_our_own_estimators_get_categories_and_gaps_as_they_are():
+    frame = table().assign(a=lambda d: d.a.mask(d.index % 9 == 0))
+
+    result = weald.compare(frame, "y", learners=["tree", weald.DecisionTreeRegressor()], cv=2)
+
+    assert_allclose(result.predictions.DecisionTreeRegressor, result.predictions.tree)

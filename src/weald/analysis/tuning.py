@@ -20,8 +20,8 @@ ROUNDS = "n_estimators"
 
 Growing = Callable[[int | None], Floats]
 """A fit to all folds but one. It predicts that one after a number of rounds, which only ever rises."""
-Starter = Callable[[dict[str, Any], int, int | None], Growing]
-"""Begins a fit, given a candidate's other settings, the fold, and the most rounds that will be asked for."""
+Starter = Callable[[dict[str, Any], int, list[int], int], Growing]
+"""Begins a fit, given its other settings, fold, the numbers of rounds that may be asked, and threads."""
 
 _RUNG = 1.15
 _PATIENCE, _LEAST_PATIENCE = 0.3, 30
@@ -112,8 +112,10 @@ class Searcher:
 
     def _trials(self, settings: dict[str, Any], counts: list[int], n_threads: int) -> dict[int | None, Trial]:
         """A trial for each of `counts`; or, without any, one under None."""
-        most = counts[-1] if counts else self.most_rounds(settings)
-        fits = in_parallel(lambda fold: self.start(settings, fold, most), range(len(self.splits)), n_threads)
+        most = None if counts else self.most_rounds(settings)
+        asked = counts if most is None else _ladder(most)
+        folds, threads_each = range(len(self.splits)), max(1, n_threads // len(self.splits))
+        fits = in_parallel(lambda fold: self.start(settings, fold, asked, threads_each), folds, n_threads)
 
         def after(count: int | None) -> Scored:
             predictions = in_parallel(lambda fit: fit(count), fits, n_threads)
@@ -125,26 +127,35 @@ class Searcher:
             return {None: self._trial(settings, after(None))}
         return {
             None: min(
-                self._until_no_gain(settings, most, after),
+                self._until_no_gain(settings, asked, after),
                 key=lambda trial: METRICS[self.metric].loss(trial.score),
             )
         }
 
     def _until_no_gain(
-        self, settings: dict[str, Any], most: int, after: Callable[[int], Scored]
+        self, settings: dict[str, Any], counts: list[int], after: Callable[[int], Scored]
     ) -> Iterator[Trial]:
         """The loss says when to stop, since a metric like accuracy can lie flat while the model improves."""
         guide = headline_metrics(self.like)[0]
-        count, best_count, least_loss = 0, 0, math.inf
-        while count < most and count - best_count < max(_LEAST_PATIENCE, _PATIENCE * best_count):
-            count = min(most, max(count + 5, round(count * _RUNG)))
+        best_count, least_loss = 0, math.inf
+        for count in counts:
             scored = after(count)
             trial = self._trial(settings | {ROUNDS: count}, scored)
             loss = METRICS[guide].loss(trial.score if guide == self.metric else measure(guide, scored).value)
             if loss < least_loss:
                 best_count, least_loss = count, loss
             yield trial
+            if count - best_count >= max(_LEAST_PATIENCE, _PATIENCE * best_count):
+                return
 
     def _trial(self, settings: dict[str, Any], scored: Scored) -> Trial:
         measured = measure(self.metric, scored)
         return Trial(settings, measured.value, measured.se)
+
+
+def _ladder(most: int) -> list[int]:
+    """The numbers of rounds to score, ever further apart as the loss flattens."""
+    counts = [min(5, most)]
+    while counts[-1] < most:
+        counts.append(min(most, max(counts[-1] + 5, round(counts[-1] * _RUNG))))
+    return counts

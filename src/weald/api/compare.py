@@ -20,7 +20,7 @@ from weald.api.contenders import (
 from weald.api.picturing import ComparisonPicturing
 from weald.api.signature import with_settings
 from weald.data.problem import Problem, prepare
-from weald.data.table import Data, Library, make_frame
+from weald.data.table import Data, Table, make_frame
 from weald.errors import DataError, SettingError, counted, listed
 from weald.learners.metrics.catalogue import choose_metric
 from weald.learners.metrics.scored import Scored
@@ -56,8 +56,9 @@ class Comparison(ComparisonPicturing):
         The fitted models, where there are test rows. Cross-validation keeps none.
     """
 
-    def __init__(self, standings: Standings, origin: str, notes: list[str], library: Library) -> None:
-        self._standings, self._origin, self._library = standings, origin, library
+    def __init__(self, standings: Standings, origin: str, notes: list[str], table: Table) -> None:
+        self._standings, self._origin = standings, origin
+        self._library, self._source = table.library, table.source.name
         self.metric, self.best, self.notes = standings.metric, standings.entries[0].name, notes
         self.scores = {entry.name: entry.test[self.metric] for entry in standings.entries}
         self.models = {entry.name: entry.model for entry in standings.entries if entry.model is not None}
@@ -163,7 +164,7 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
         notes.append(
             f"{counted(len(splits.held), 'test row')} are few; use cv=10 instead, for a steadier ranking"
         )
-    return Comparison(rank(entries, metric, splits), origin, problem.notes + notes, problem.table.library)
+    return Comparison(rank(entries, metric, splits), origin, problem.notes + notes, problem.table)
 
 
 def _splits(problem: Problem, options: CompareOptions) -> tuple[Splits, str]:

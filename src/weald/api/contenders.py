@@ -85,21 +85,27 @@ def slow_regressions(data: Dataset) -> list[str]:
 
 
 def fit_on(learner: str, options: Any, problem: Problem, rows: Dataset) -> Model[Any, Any]:
-    counts = RowCounts(len(rows), with_gaps=rows.predictors.count_rows_with_gaps())
-    return learner_type(learner)._fit(replace(problem, train=rows, test=None, rows=counts), options)
+    """A model of all the training rows keeps the test rows too, for its own summary."""
+    if rows is not problem.train:
+        counts = RowCounts(len(rows), with_gaps=rows.predictors.count_rows_with_gaps())
+        problem = replace(problem, train=rows, test=None, rows=counts)
+    return learner_type(learner)._fit(problem, options)
 
 
 def own_contender(learner: str, options: Any, problem: Problem) -> Contender:
-    quiet = options.replace(verbose=False)
-    return lambda rows: as_trained(fit_on(learner, quiet, replace(problem, notes=[]), rows))
+    def fit(rows: Dataset) -> Trained:
+        model = fit_on(learner, options.replace(verbose=False), problem, rows)
+        warnings = [
+            note for note in model.notes if note.startswith("warning: ") and note not in problem.notes
+        ]
+        return Trained(model, lambda new: model._scored(new).predicted, *_size(model), warnings)
+
+    return fit
 
 
-def as_trained(model: Model[Any, Any]) -> Trained:
+def _size(model: Model[Any, Any]) -> tuple[int, str]:
     if model.kind == "glm":
-        size, parts = model._fitted.details.df_model, "terms"
-    elif model.kind == "tree":
-        size, parts = int((model._fitted.predictor.trees.column == LEAF).sum()), "leaves"
-    else:
-        size, parts = model.n_estimators, "trees"
-    warnings = [note for note in model.notes if note.startswith("warning: ")]
-    return Trained(model, lambda rows: model._scored(rows).predicted, size, parts, warnings)
+        return model._fitted.details.df_model, "terms"
+    if model.kind == "tree":
+        return int((model._fitted.predictor.trees.column == LEAF).sum()), "leaves"
+    return model.n_estimators, "trees"

@@ -52,7 +52,8 @@ def outside_contender(estimator: Any, problem: Problem, seed: int) -> Contender:
 def _codes_categories(part: Any) -> bool:
     if isinstance(part, type) or not hasattr(part, "__sklearn_tags__"):
         return False
-    return isinstance(part, ColumnTransformer) or get_tags(part).input_tags.categorical
+    takes = get_tags(part).input_tags
+    return isinstance(part, ColumnTransformer) or takes.categorical or takes.string
 
 
 def _weight_keyword(estimator: Any) -> str:

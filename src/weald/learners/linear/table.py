@@ -52,7 +52,7 @@ def tabulate(
 ) -> tuple[Coefficients, list[str]]:
     """The table, with the intercept last; and a warning if separation left holes in it."""
     terms, shape = estimate.terms, estimate.beta.shape
-    conversion = np.kron(np.eye(shape[0]), design.to_users_units(terms))
+    conversion = np.asarray(np.kron(np.eye(shape[0]), design.to_users_units(terms)))
     within, is_lost, notes = _lost_to_separation(design, sample, estimate, conversion)
     covariance = inference.covariance(sample, estimate, settings.se, within)
     variance = ((conversion @ covariance) * conversion).sum(axis=1)

@@ -6,9 +6,9 @@ gap between two models that were scored on the same rows.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -51,6 +51,11 @@ class Scored:
         ties_are_positive = self.threshold != 0.5 or outcome.positive == 0
         reaches = np.greater_equal if ties_are_positive else np.greater
         return reaches(self.predicted[:, 1], self.threshold).astype(np.int64)
+
+    def under(self, loss: Any) -> "Scored":
+        """The same, to be scored as suits a model that was fitted with `loss`."""
+        quantile = 0.5 if loss and loss.name == "absolute_error" else getattr(loss, "level", None)
+        return replace(self, power=getattr(loss, "power", 0) or self.power, quantile=quantile)
 
     def mean(self, values: Floats | Bools, within: Range = "positive") -> "Measure":
         value = float(self.shares @ values)
