@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
+from weald import Model
+
 LONG = "the_number_of_cigarettes_that_were_smoked_on_a_usual_day_in_the_year_"
 HOSTILE = ["<script>alert(1)</script>", r"$x$ and $\nonsense{$", "=1+1", "_private", "two\nlines"]
 
@@ -35,7 +37,9 @@ def words(figure):
 def layout_faults(figure):
     boxes = [(text.get_text(), box.padded(-0.6)) for text, box in drawn_texts(figure).items()]
     page = figure.bbox
-    faults = [f"{text!r} is clipped" for text, box in boxes if not all(page.contains(*p) for p in box.corners())]
+    faults = [
+        f"{text!r} is clipped" for text, box in boxes if not all(page.contains(*p) for p in box.corners())
+    ]
     pairs = itertools.combinations(boxes, 2)
     return faults + [f"{a!r} overlaps {b!r}" for (a, first), (b, second) in pairs if first.overlaps(second)]
 
@@ -60,3 +64,8 @@ def awkward_table(n_rows=300, seed=0):
         "two": np.where(signal > 1, HOSTILE[1], LONG + "yes").tolist(),
         "many": levels[np.digitize(signal, [-1, 0.5, 2, 3]) + 1].tolist(),
     }
+
+
+def every_picture(result):
+    gallery = result._gallery(None, None) if isinstance(result, Model) else result._gallery()
+    return gallery.draw_several(None, {})[0]

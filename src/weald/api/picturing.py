@@ -105,6 +105,9 @@ class Picturing(Predicting[P, D]):
 
 
 class _Reporting(Result):
+    _source = ""
+    """The name of the data file."""
+
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file: the summary, its warnings, the pictures and the settings."""
         self._gallery().write_report(path)
@@ -151,7 +154,7 @@ class ComparisonPicturing(_Reporting):
     def _gallery(self) -> "Gallery":
         from weald.api.pictures.rankings import ComparisonGallery
 
-        return ComparisonGallery(self._standings, self._document())
+        return ComparisonGallery(self._standings, self._document(), self._source)
 
 
 class TuningPicturing(_Reporting):
@@ -172,4 +175,4 @@ class TuningPicturing(_Reporting):
     def _gallery(self) -> "Gallery":
         from weald.api.pictures.rankings import TuningGallery
 
-        return TuningGallery(self._search, self._document())
+        return TuningGallery(self._search, self._document(), self._source)

@@ -27,6 +27,8 @@ class Report:
     summary: Document
     findings: Mapping[str, Document]
     details: Mapping[str, Document]
+    sources: Mapping[str, str]
+    """The names of the data files, by what each was for. A table in memory has an empty name."""
 
 
 @dataclass(frozen=True)

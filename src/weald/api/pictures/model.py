@@ -50,7 +50,12 @@ class ModelGallery(Gallery):
             "Predictors": predictors_document(subject.schema),
             "Settings": settings_document(subject.layout.roles | model.settings),
         }
-        return Report(model._document(), scores, details)
+        tables = {
+            "Data": model._problem and model._problem.table,
+            "Data for scores and pictures": subject.table,
+        }
+        sources = {purpose: table.source.name for purpose, table in tables.items() if table}
+        return Report(model._document(), scores, details, sources)
 
     def draw_tree(
         self, canvas: Canvas, tree: int | None = None, splits: int | None = None, max_depth: int | None = None

@@ -22,12 +22,15 @@ from weald.settings.pictures import (
 class ComparisonGallery(Gallery):
     kinds, settings_type, guides = ComparisonPicture, ComparisonPictureSettings, guides.COMPARISON
 
-    def __init__(self, standings: Standings, summary: Document) -> None:
+    def __init__(self, standings: Standings, summary: Document, source: str) -> None:
         self.standings, self.summary, self.held = standings, summary, standings.held
+        self.sources = {"Data": source}
         self.rows = rankings.held_rows_phrase(standings)
 
     def report(self) -> Report:
-        return Report(self.summary, {}, {"Predictors": predictors_document(self.held.predictors.schema)})
+        return Report(
+            self.summary, {}, {"Predictors": predictors_document(self.held.predictors.schema)}, self.sources
+        )
 
     def draw_scores(self, canvas: Canvas) -> None:
         rankings.draw_standings(canvas, self.standings)
@@ -63,11 +66,13 @@ class ComparisonGallery(Gallery):
 class TuningGallery(Gallery):
     kinds, settings_type, guides = TuningPicture, TuningPictureSettings, guides.TUNING
 
-    def __init__(self, search: Search, summary: Document) -> None:
-        self.search, self.summary = search, summary
+    def __init__(self, search: Search, summary: Document, source: str) -> None:
+        self.search, self.summary, self.sources = search, summary, {"Data": source}
 
     def report(self) -> Report:
-        return Report(self.summary, {}, {"Settings": settings_document(self.search.best.settings)})
+        return Report(
+            self.summary, {}, {"Settings": settings_document(self.search.best.settings)}, self.sources
+        )
 
     def draw_scores(self, canvas: Canvas, top: int = 15) -> None:
         rankings.draw_trials(canvas, self.search, top)

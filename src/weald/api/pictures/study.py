@@ -29,7 +29,8 @@ class StudyGallery(Gallery):
 
     def report(self) -> Report:
         effect = {} if self.study._effects() is None else {"Effect": self.study.effect()._document()}
-        return Report(self.study._document(), effect, {"Settings": settings_document(self.study.settings)})
+        details = {"Settings": settings_document(self.study.settings)}
+        return Report(self.study._document(), effect, details, {"Data": self.study._data.table.source.name})
 
     def draw_balance(
         self, canvas: Canvas, statistic: Literal["smd", "ks"] = "smd", top: int = 40, period: int = -1

@@ -16,7 +16,7 @@ from weald.present.plots.style import GREY, PALE, SMALL, ink_on
 from weald.present.plots.words import BOLD, widest, wrapped
 
 _WIDEST_DOWNWARDS = 620
-_LINE = 1.25 * SMALL
+_LINE = 1.33 * SMALL
 _BOX_HEIGHT, _GAP, _STEM = 28.0, 9.0, 10.0
 
 
@@ -57,7 +57,7 @@ class _Sheet:
         self.ax.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
 
     def text(self, x: float, y: float, words: str, size: float = SMALL, **style: Any) -> None:
-        text = self.ax.text(x, y, words, size=size * self.scale, ha="center", va="center", linespacing=1.15)
+        text = self.ax.text(x, y, words, size=size * self.scale, ha="center", va="center", linespacing=1.1)
         text.set(in_layout=False, **style)
 
     def line(self, xs: Sequence[float], ys: Sequence[float], shade: str = PALE) -> None:
