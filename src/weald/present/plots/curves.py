@@ -31,6 +31,8 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
     number_axis(ax.xaxis, integer=True)
     if np.diff(sizes).max(initial=1) > 1 and sizes.min() > 0 and sizes.max() > 20 * (curves.chosen or np.inf):
         log_axis(ax.xaxis, int(sizes.min()), int(sizes.max()))
+    elif np.ptp(sizes) < 3:
+        ax.set_xlim(int(sizes.min()) - 1, int(sizes.max()) + 1)
     ax.grid(axis="y")
     notes = [
         "Bars span one standard error either way." if few else "The band spans one standard error either way."

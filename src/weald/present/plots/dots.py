@@ -16,14 +16,15 @@ def dot_size(n_rows: int) -> float:
     return float(np.clip(300 / np.sqrt(max(1, n_rows)), 6, 36))
 
 
-def draw_dots(ax: Axes, x: Floats, y: Floats) -> None:
+def draw_dots(ax: Axes, x: Floats, y: Floats, width: float) -> None:
     """A dot a row or, for many rows, cells shaded by their count. Unlike a sample, that hides no outlier.
 
-    The limits of `ax` must be set.
+    The limits of `ax`, which is `width` points wide, must be set.
     """
     if len(x) <= MOST_DOTS:
         alpha = float(np.clip(9 / np.sqrt(max(1, len(x))), 0.3, 0.75))
-        ax.scatter(x, y, s=dot_size(len(x)), color=BLUE, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
+        size = dot_size(len(x)) * min(1, width / 350)
+        ax.scatter(x, y, s=size, color=BLUE, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
         return
     counts, x_edges, y_edges = np.histogram2d(x, y, _CELLS, [ax.get_xlim(), ax.get_ylim()])
     shown = np.ma.masked_equal(counts.T, 0)

@@ -28,7 +28,7 @@ def draw_residuals(
     for ax, predicted in zip(axes, predictions.values(), strict=True):
         ax.set(xlim=x_range, ylim=y_range)
         ax.axhline(0, color=GREY, linewidth=0.8)
-        draw_dots(ax, predicted, y - predicted)
+        draw_dots(ax, predicted, y - predicted, canvas.width)
         if has_means:
             ax.plot(*_binned_means(predicted, y - predicted, weight), color=ORANGE)
         canvas.name_axes(ax, f"Predicted {outcome}", "Observed − predicted", shares_y=True)

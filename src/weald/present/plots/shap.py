@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 
 from weald.analysis.explanation.records import ShapValues, decoded
 from weald.arrays import Floats
@@ -25,7 +25,7 @@ _SWARM_BINS = 90
 def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
     """`shap` has one output, here and below."""
     order = np.argsort(-np.abs(shap.values).mean(axis=0), kind="stable")[:top]
-    ax = canvas.rows([_swarm_label(shap.variables[j]) for j in order], 22, 230)
+    ax = canvas.rows([_swarm_label(shap.variables[j]) for j in order], 22, 270)
     limits = finite_range(np.append(shap.values[:, order], 0))
     heights = [place + _swarm(shap.values[:, j], limits) for place, j in enumerate(order)]
     shades = np.concatenate([_shades(shap.variables[j], shap.data[:, j]) for j in order])
@@ -36,13 +36,12 @@ def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
     )
     ax.set_xlim(limits)
     canvas.name_axes(ax, f"Contribution to the {shap.outputs[0]}")
-    bar = canvas.colour_scale(ScalarMappable(Normalize(0, 1), LOW_TO_HIGH), "Predictor's value")
-    bar.set_ticks([0.03, 0.97], labels=["low", "high"])
-    bar.ax.yaxis.labelpad = -14
-    notes = [f"A dot for each of {rows}."]
-    notes += ["Unordered levels are green."] if any(_has_no_order(shap.variables[j]) for j in order) else []
-    notes += ["Missing values are black."] if np.isnan(shap.data[:, order]).any() else []
-    canvas.caption("SHAP values", *notes, top_note(len(order), shap.predictors))
+    keys = {"low": BLUE, "high": ORANGE}
+    keys |= {"a level": GREEN} if any(_has_no_order(shap.variables[j]) for j in order) else {}
+    keys |= {"missing": INK} if np.isnan(shap.data[:, order]).any() else {}
+    canvas.legend([Line2D([], [], color=shade, marker="o", ls="") for shade in keys.values()], list(keys))
+    note = f"A dot for each of {rows}, coloured by the predictor's value."
+    canvas.caption("SHAP values", note, top_note(len(order), shap.predictors))
 
 
 def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], rows: str) -> None:
@@ -54,7 +53,7 @@ def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], ro
         ax.set(xlim=(-0.6, len(variable.levels) - 0.4) if variable.levels else finite_range(x), ylim=limits)
         variable_axis(ax.xaxis, variable, canvas.width)
         ax.axhline(0, color=GREY, linewidth=0.8)
-        draw_dots(ax, x[np.isfinite(x)], values[np.isfinite(x)])
+        draw_dots(ax, x[np.isfinite(x)], values[np.isfinite(x)], canvas.width)
         ax.hlines(values[np.isnan(x)], 0, 0.025, color=INK, linewidth=0.6, transform=ax.get_yaxis_transform())
         canvas.name_axes(ax, variable.name, "SHAP value", shares_y=True)
     gaps = " Ticks beside the axis are missing values." if np.isnan(shap.data[:, columns]).any() else ""

@@ -56,6 +56,7 @@ def _settings() -> dict[str, Any]:
         "font.sans-serif": ["DejaVu Sans", "Verdana"],  # Of one width, for a browser that shows an SVG.
         "font.size": FONT_SIZE,
         "text.color": INK,
+        "text.hinting": "no_hinting",  # Words keep their measured width at any resolution.
         "text.parse_math": False,
         "axes.edgecolor": PALE,
         "axes.labelcolor": INK,
