@@ -23,7 +23,9 @@ from weald.present.report import Report, predictors_document, settings_document
 from weald.settings.base import Label, Names
 from weald.settings.pictures import ModelPicture, ModelPictureSettings
 
-_ROWS_AVERAGED, _ROWS_EXPLAINED = 1000, 1000
+_ROWS_AVERAGED = 1000
+_FEWEST_ROWS_EXPLAINED, _MOST_ROWS_EXPLAINED = 250, 1000
+_SHAP_WORK = 500_000_000  # Nodes times rows: a few seconds.
 _PANELS, _MOST_PANELS = 4, 30
 _EFFECT_TITLES = {
     "partial": "Partial dependence",
@@ -134,12 +136,16 @@ class ModelGallery(Gallery):
             found = self.model._shap_of(self.subject.one_row(row), interactions=False)
             shap.draw_waterfall(canvas, _shap_of_output(found, output), top, row)
             return
-        values = _shap_of_output(self.model._shap(data, _ROWS_EXPLAINED), output)
+        model, note = self.subject.thinned(_SHAP_WORK // _FEWEST_ROWS_EXPLAINED)
+        n_rows = int(
+            np.clip(_SHAP_WORK // max(1, self.subject.n_nodes), _FEWEST_ROWS_EXPLAINED, _MOST_ROWS_EXPLAINED)
+        )
+        values = _shap_of_output(model._shap(data, n_rows), output)
         rows = self.subject.describe_rows(len(values.values))
         if columns is None:
-            shap.draw_swarm(canvas, values, top, rows)
+            shap.draw_swarm(canvas, values, top, rows, note)
         else:
-            shap.draw_dependence(canvas, values, self._columns(columns, 0), rows)
+            shap.draw_dependence(canvas, values, self._columns(columns, 0), rows, note)
 
     def draw_roc(self, canvas: Canvas, threshold: float = 0.5, label: Label | None = None) -> None:
         assessment = self._of_classes("roc", threshold, label)

@@ -1,5 +1,6 @@
 """A model, and the rows that its pictures show."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +33,10 @@ class Subject:
         if self.table is None:
             return self.has_rows
         return self.y is not None or self.outcome.name in self.table.names
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.predictor.trees.column) if isinstance(self.predictor, Ensemble) else 1
 
     @property
     def is_survival(self) -> bool:
@@ -78,6 +83,23 @@ class Subject:
         if self.model._fitted.rows.test:
             return counted(len(self.judged), "test row")
         return f"{counted(len(self.judged), 'training row')}, which flatter the model"
+
+    def rounds_within(self, n_nodes: int) -> int:
+        """All rounds; or, of a forest with more nodes than this, its first trees, which are a fair sample."""
+        whole = self.predictor
+        if not (isinstance(whole, Ensemble) and whole.averaged) or self.n_nodes <= n_nodes:
+            return self.model.n_estimators
+        return max(1, whole.n_rounds * n_nodes // self.n_nodes)
+
+    def thinned(self, n_nodes: int) -> tuple[Model[Any, Any], str]:
+        """The model with those rounds, and a note if they are not all."""
+        model, n_rounds = self.model, self.rounds_within(n_nodes)
+        if n_rounds == model.n_estimators:
+            return model, ""
+        fitted = replace(model._fitted, predictor=model._first_rounds(n_rounds))
+        thin = type(model)(fitted, model._problem, model._options)
+        thin.n_jobs = model.n_jobs
+        return thin, f"From the first {n_rounds:,} of {model.n_estimators:,} trees."
 
     def rank_predictors(self) -> list[int]:
         """Columns, the most important first."""

@@ -11,7 +11,7 @@ from weald.arrays import Floats
 from weald.engine.trees import LEAF
 from weald.errors import SettingError, counted
 from weald.model.ensemble import Ensemble
-from weald.model.links import class_probabilities, inverse_link
+from weald.model.links import inverse_link
 from weald.model.naming import output_phrases
 from weald.present.common import outcome_phrase
 from weald.present.plots.canvas import Canvas
@@ -24,7 +24,7 @@ from weald.settings.base import Label, Names
 _SPLITS_OF_A_LONE_TREE, _SPLITS_OF_A_MEMBER, _MOST_SPLITS = 39, 7, 255
 _MOST_LEVELS = 60
 _MOST_ROWS_ON_TOP = 1500
-_MOST_NODES_AVERAGED = 300_000
+_MOST_NODES_AVERAGED = 400_000
 
 
 def diagram(
@@ -68,13 +68,17 @@ def partition(
     rows, limits, notes = _rows_on_top(subject, pair)
     raw = regions.raw_surface(ensemble, subject.schema, pair, limits)
     scores, outlined = raw.values.reshape(-1, ensemble.n_outputs), len(ensemble.trees) == 1
-    if subject.outcome.classes and output is None:
-        shares = class_probabilities(ensemble.link, scores if scores.shape[1] > 1 else scores[:, 0])
+    means = inverse_link(ensemble.link, scores)
+    # A rare class may be predicted nowhere, and then only its probability has anything to show.
+    if output is None and (
+        subject.outcome.n_classes > 2 or (subject.outcome.classes and means.max() > 0.5 > means.min())
+    ):
+        shares = means if ensemble.n_outputs > 1 else np.hstack([1 - means, means])
         surface = replace(raw, values=shares.reshape(*raw.values.shape[:2], -1))
-        draw_class_surface(canvas, surface, [str(c) for c in subject.outcome.coded_classes], rows, outlined)
+        draw_class_surface(canvas, surface, subject.outcome, rows, outlined)
         notes.insert(0, "The hue is the predicted class, deeper where it is more probable.")
     else:
-        means = inverse_link(ensemble.link, scores)[:, [output or 0]]
+        means = means[:, [output or 0]]
         if rows is not None and output is not None:
             rows = Overlay(rows.positions, (rows.y == output).astype(float))
         surface = replace(raw, values=means.reshape(*raw.values.shape[:2], 1))
@@ -83,7 +87,8 @@ def partition(
         notes.append("Splits on other predictors are averaged over.")
     if subject.layout.roles.keys() & {"offset", "exposure"}:
         notes.append("Regions are for an offset of 0, or an exposure of 1.")
-    canvas.caption(f"Predicted {subject.outcome.name} after {extent}", *notes)
+    quantity = "Relative hazard" if subject.is_survival else f"Predicted {subject.outcome.name}"
+    canvas.caption(f"{quantity} after {extent}", *notes)
 
 
 def _ensemble(subject: Subject) -> Ensemble:
@@ -115,13 +120,9 @@ def _part_of_the_model(
     """The trees to shade by, and those in words."""
     whole = _ensemble(subject)
     if tree is None and splits is None and len(whole.trees) > 1:
-        if whole.averaged and n_estimators is None:
-            n_estimators = max(
-                1, min(whole.n_rounds, _MOST_NODES_AVERAGED * whole.n_rounds // len(whole.trees.column))
-            )
-        part = subject.model._first_rounds(n_estimators)
+        part = subject.model._first_rounds(n_estimators or subject.rounds_within(_MOST_NODES_AVERAGED))
         assert isinstance(part, Ensemble)
-        trees = counted(len(part.trees), "tree")
+        trees = counted(part.n_rounds, "tree" if part.trees_per_round == 1 else "round")
         return part, trees if part is whole else f"the first {trees}"
     if n_estimators not in (None, 1):
         raise SettingError("This picture is of one tree, so n_estimators does not apply. Leave it out.")

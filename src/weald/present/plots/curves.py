@@ -14,6 +14,7 @@ _MOST_MARKED = 40
 def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
     ax, sizes = canvas.panel(), np.asarray(curves.sizes)
     scores = {name: np.asarray(score) for name, score in curves.scores.items() if np.isfinite(score).any()}
+    scores = dict(sorted(scores.items(), key=lambda item: item[0] == "test"))  # The curve that chose is blue.
     few = len(sizes) <= _MOST_MARKED
     lines, n_coloured = [], 0
     for name, score in scores.items():

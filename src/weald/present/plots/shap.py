@@ -22,7 +22,7 @@ from weald.present.plots.words import aligned_numbers, capitalised, shortened
 _SWARM_BINS = 90
 
 
-def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
+def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str, note: str) -> None:
     """`shap` has one output, here and below."""
     order = np.argsort(-np.abs(shap.values).mean(axis=0), kind="stable")[:top]
     ax = canvas.rows([_swarm_label(shap.variables[j]) for j in order], 22, 270)
@@ -40,11 +40,11 @@ def draw_swarm(canvas: Canvas, shap: ShapValues, top: int, rows: str) -> None:
     keys |= {"a level": GREEN} if any(_has_no_order(shap.variables[j]) for j in order) else {}
     keys |= {"missing": INK} if np.isnan(shap.data[:, order]).any() else {}
     canvas.legend([Line2D([], [], color=shade, marker="o", ls="") for shade in keys.values()], list(keys))
-    note = f"A dot for each of {rows}, coloured by the predictor's value."
-    canvas.caption("SHAP values", note, top_note(len(order), shap.predictors))
+    dots = f"A dot for each of {rows}, coloured by the predictor's value."
+    canvas.caption("SHAP values", dots, note, top_note(len(order), shap.predictors))
 
 
-def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], rows: str) -> None:
+def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], rows: str, note: str) -> None:
     axes = canvas.small_multiples(len(columns))
     limits = finite_range(np.append(shap.values[:, columns], 0))
     for ax, j in zip(axes, columns, strict=True):
@@ -57,7 +57,7 @@ def draw_dependence(canvas: Canvas, shap: ShapValues, columns: Sequence[int], ro
         ax.hlines(values[np.isnan(x)], 0, 0.025, color=INK, linewidth=0.6, transform=ax.get_yaxis_transform())
         canvas.name_axes(ax, variable.name, "SHAP value", shares_y=True)
     gaps = " Ticks beside the axis are missing values." if np.isnan(shap.data[:, columns]).any() else ""
-    canvas.caption(f"Contributions to the {shap.outputs[0]}", f"A dot for each of {rows}.{gaps}")
+    canvas.caption(f"Contributions to the {shap.outputs[0]}", f"A dot for each of {rows}.{gaps}", note)
 
 
 def draw_waterfall(canvas: Canvas, shap: ShapValues, top: int, row: int) -> None:

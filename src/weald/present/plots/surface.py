@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from weald.analysis.explanation.records import Effect
 from weald.analysis.regions import Surface
 from weald.arrays import Floats
-from weald.data.schema import Variable
+from weald.data.schema import Outcome, Variable
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.dots import dot_size, jittered
 from weald.present.plots.scales import LEVEL_PITCH, finite_range, percent_axis, variable_axis
@@ -35,23 +35,26 @@ def draw_surface(
 ) -> None:
     """One value in each cell. A row is shaded by its own outcome, so that a misfit stands out."""
     ax, values = _frame(canvas, surface), surface.values[:, :, 0]
-    spread = values.ravel() if rows is None else np.append(values, np.quantile(rows.y, [0.02, 0.98]))
+    is_a_share, spread = output.startswith("probability"), values.ravel()
+    if rows is not None and not is_a_share:
+        spread = np.append(spread, np.quantile(rows.y, [0.02, 0.98]))
     shades = ScalarMappable(Normalize(*finite_range(spread, 0)), SEQUENTIAL)
     _paint(ax, surface, shades.to_rgba(values), outlined)
     if rows is not None:
-        (x, y), size = _places(surface.variables, rows.positions), dot_size(len(rows.y))
-        fills = shades.to_rgba(rows.y)
+        order = np.argsort(rows.y, kind="stable")  # Events, and large values, are the rarer: they go on top.
+        (x, y), size = _places(surface.variables, rows.positions[order]), dot_size(len(order))
+        fills = shades.to_rgba(rows.y[order])
         ax.scatter(x, y, size, fills, ec=[ink_on(fill) for fill in fills], lw=np.sqrt(size) / 10, zorder=3)
     bar = canvas.colour_scale(shades, capitalised(output))
-    if output.startswith("probability"):
+    if is_a_share:
         percent_axis(bar.ax.yaxis)
 
 
 def draw_class_surface(
-    canvas: Canvas, surface: Surface, labels: list[str], rows: Overlay | None, outlined: bool
+    canvas: Canvas, surface: Surface, outcome: Outcome, rows: Overlay | None, outlined: bool
 ) -> None:
     """A probability for each class in each cell: the hue is the likeliest class, and its depth how likely."""
-    ax, n_classes = _frame(canvas, surface), len(labels)
+    ax, n_classes = _frame(canvas, surface), outcome.n_classes
     hues = np.array([to_rgb(colour(k)) for k in range(n_classes)])[surface.values.argmax(axis=2)]
     certainty = (surface.values.max(axis=2, keepdims=True) * n_classes - 1) / (n_classes - 1)
     _paint(ax, surface, 1 - (0.04 + _DEEPEST_TINT * certainty) * (1 - hues), outlined)
@@ -61,7 +64,7 @@ def draw_class_surface(
             mine = rows.y == k
             ax.scatter(x[mine], y[mine], size, colour(k), marker=marker(k), ec="white", lw=0.3, zorder=3)
     keys = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in range(n_classes)]
-    canvas.legend(keys, labels)
+    canvas.legend(keys, [c if isinstance(c, str) else f"{outcome.name} = {c}" for c in outcome.coded_classes])
 
 
 def draw_joint_effect(canvas: Canvas, effect: Effect, rows: str) -> None:
