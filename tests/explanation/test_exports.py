@@ -167,3 +167,10 @@ def test_the_command_prints_or_writes(command, tmp_path):
     assert onnx.load(tmp_path / "m.onnx") == model.to_onnx()
     assert "with -o" in command("export", saved, "--format", "onnx").err
     assert "is an input" in command("export", saved, "-o", saved, "--format", "sql").err
+
+
+@every_runtime
+@pytest.mark.parametrize("leaf_size", [1, 2])
+def test_a_grown_forest_with_mostly_pure_leaves_predicts_alike(run, leaf_size):
+    rows = pl.DataFrame(weald.read("example:penguins"))
+    assert_predicts_alike(run, weald.forest(rows, "island", n_estimators=4, min_samples_leaf=leaf_size), rows)

@@ -175,7 +175,7 @@ class Effects(ExplainedRows[P, D]):
             grids = _grids(variables, observed, grid)
             curves = finder.individual(chosen[0], grids[0]) if method == "individual" else None
             values = finder.partial(chosen, grids) if curves is None else rows.mean(curves)
-        outputs = output_phrases(layout.outcome, predictor.link if scale == "link" else None)
+        outputs = output_phrases(layout, predictor.link if scale == "link" else None)
         return Effect(variables, grids, values, outputs, observed, rows.source_rows, curves)
 
     def _effect_frame(

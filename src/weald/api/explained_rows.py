@@ -9,9 +9,9 @@ from weald.analysis.explanation.rows import Rows
 from weald.api.predicting import Predicting
 from weald.arrays import Floats
 from weald.data.predictors import read_predictors
-from weald.data.roles import read_offset, read_weights
-from weald.data.table import Data, Table, to_table
-from weald.errors import DataError, SettingError, listed, suggestion
+from weald.data.roles import read_weights
+from weald.data.table import Data, to_table
+from weald.errors import SettingError, listed, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
 from weald.settings.base import About, Setting
@@ -36,16 +36,6 @@ class ExplainedRows(Predicting[P, D]):
             np.ones(table.n_rows) if weights is None else read_weights(table, weights, everyone),
             self._offset_of(table, roles.get("offset"), roles.get("exposure")) if with_offset else None,
         )
-
-    def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
-        given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles
-        for role in given.keys() & roles.keys():
-            given[role] = roles[role] if given[role] is None else given[role]
-            if given[role] is None:
-                raise DataError(
-                    f"The model was fitted with values for {role}. Give {role}= for these rows too."
-                )
-        return read_offset(table, given["offset"], given["exposure"], np.ones(table.n_rows, np.bool_))
 
     def _positions(self, columns: Any) -> list[int]:
         """Predictors are known by name, or by position as in scikit-learn."""

@@ -1,7 +1,7 @@
 """Asking a fitted model what it learned."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class Explaining(Effects[P, D], Judging[P, D]):
             base[..., outputs],
             rows.predictors.block(),
             layout.schema.variables,
-            output_phrases(layout.outcome, predictor.link),
+            output_phrases(layout, predictor.link),
             None if pairs is None else pairs[..., outputs],
         )
 
@@ -204,5 +204,9 @@ class Explaining(Effects[P, D], Judging[P, D]):
         )
 
     def _refit(self, train: Dataset) -> Predictor:
+        return self._refitted(train)._fitted.predictor
+
+    def _refitted(self, train: Dataset) -> Self:
+        """The model that the same steps give on other rows."""
         problem = replace(self._own_problem(), train=train, test=None)
-        return self._fit(problem, self._options.replace(n_jobs=1, verbose=False))._fitted.predictor
+        return self._fit(problem, self._options.replace(n_jobs=1, verbose=False))

@@ -25,8 +25,11 @@ def output_classes(outcome: Outcome) -> list[str]:
     ]
 
 
-def output_phrases(outcome: Outcome, link: Link | None) -> list[str]:
+def output_phrases(layout: Layout, link: Link | None) -> list[str]:
     """What each raw score is, in words; or without a link, what each prediction is."""
+    outcome = layout.outcome
+    if "event" in layout.roles:
+        return ["log relative hazard" if link else "relative hazard"]
     if not outcome.classes:
         return [f"log of predicted {outcome.name}" if link == "log" else f"predicted {outcome.name}"]
     words = {"logit": "log-odds", "half_logit": "half log-odds", "softmax": "score"}

@@ -49,7 +49,7 @@ def diagram(
     if not is_alone:
         title = f"Tree {tree or 0:,} of the {len(whole.trees):,} for {outcome_phrase(subject.outcome)}"
     if is_a_step:
-        output = output_phrases(subject.outcome, whole.link)[one.tree_output[0]]
+        output = output_phrases(subject.layout, whole.link)[one.tree_output[0]]
         notes.insert(0, f"A leaf shows what it adds to the {output}.")
     draw_tree(canvas, root, title, notes)
 
@@ -82,7 +82,7 @@ def partition(
         if rows is not None and output is not None:
             rows = Overlay(rows.positions, (rows.y == output).astype(float))
         surface = replace(raw, values=means.reshape(*raw.values.shape[:2], 1))
-        draw_surface(canvas, surface, output_phrases(subject.outcome, None)[output or 0], rows, outlined)
+        draw_surface(canvas, surface, output_phrases(subject.layout, None)[output or 0], rows, outlined)
     if np.isin(ensemble.trees.column, [*pair, LEAF], invert=True).any():
         notes.append("Splits on other predictors are averaged over.")
     if subject.layout.roles.keys() & {"offset", "exposure"}:

@@ -10,7 +10,7 @@ from weald import __version__
 from weald.arrays import Bools, Floats
 from weald.data.schema import Layout, Outcome, Schema, Variable
 from weald.engine.trees import LEAF, Trees
-from weald.errors import DataError
+from weald.errors import DataError, SettingError
 from weald.model.ensemble import Ensemble
 from weald.model.linear import LinearModel
 from weald.model.links import Link
@@ -19,6 +19,7 @@ from weald.model.predictor import Predictor
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
+_MOST_LEAVES = 45_000_000  # A leaf and its split take about 45 bytes.
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 
 
@@ -161,24 +162,30 @@ def _linear_scores(graph: _Graph, model: LinearModel, matrix: str) -> str:
 
 
 def _ensemble_scores(graph: _Graph, ensemble: Ensemble, schema: Schema, matrix: str) -> str:
-    """An ONNX leaf has one value, so trees with several are written once for each."""
+    """An ONNX leaf has one value, so the trees are repeated until every value but the zeros is written."""
     trees = ensemble.trees
     if not len(trees):
         return _for_each_row(graph, ensemble.base, matrix)
-    structure = _structure(trees, schema.is_category)
     is_leaf = trees.column == LEAF
+    values = trees.leaf_values[trees.child[is_leaf]]
+    n_copies = max(1, int(np.count_nonzero(values, axis=1).max()))
+    if n_copies * len(values) > _MOST_LEAVES:
+        raise SettingError("The model is too large for the 2 GB of an ONNX file. Fit fewer or smaller trees.")
+    structure = _structure(trees, schema.is_category)
     output = np.repeat(ensemble.tree_output, np.diff(trees.tree_start))[is_leaf]
+    # Sorted, so that where all are written each class is summed as in `predict`, and ties round alike.
+    written = np.sort(np.argsort(values == 0, axis=1, kind="stable")[:, :n_copies], axis=1)
     parts = [
         graph.add(
             "TreeEnsemble",
             matrix,
             domain="ai.onnx.ml",
             n_targets=ensemble.n_outputs,
-            leaf_targetids=(output + k).tolist(),
-            leaf_weights=numpy_helper.from_array(values),
+            leaf_targetids=(output + places).tolist(),
+            leaf_weights=numpy_helper.from_array(values[np.arange(len(values)), places]),
             **structure,
         )
-        for k, values in enumerate(trees.leaf_values[trees.child[is_leaf]].T)
+        for places in written.T
     ]
     total = graph.add("Sum", *parts)
     return graph.add(
