@@ -34,7 +34,7 @@ def real(name):
     y = frame.pop(entry["target"])
     X = frame.drop(columns=entry["ignore"])
     X = X.astype({column: "category" for column in X if not pd.api.types.is_numeric_dtype(X[column])})
-    is_class = not pd.api.types.is_numeric_dtype(y) or y.nunique() == 2 or entry["task"].startswith("multi")
+    is_class = not pd.api.types.is_numeric_dtype(y) or y.nunique() == 2 or "class" in entry["task"]
     return X, pd.factorize(y, sort=True)[0] if is_class else y.to_numpy(float)
 
 

@@ -1,34 +1,44 @@
 """Finding many values' places among sorted edges, for binning and for prediction."""
 
+from functools import cache
+
 import numpy as np
 
-from weald.arrays import Floats, Ints32
+from weald.arrays import Floats, Ints, Ints32
 from weald.runtime.kernel import int64, subkernel
 from weald.runtime.simd import load, store
 
 
-def padded_edges(edges: Floats) -> Floats:
-    """Sorted edges, filled up with infinity to a power of two that leaves at least one spare."""
-    return np.concatenate([edges, np.full((1 << len(edges).bit_length()) - len(edges), np.inf)])
+def search_tree(edges: Floats) -> Floats:
+    """Sorted edges as a full binary tree, in which entry k has the children 2k and 2k + 1."""
+    depth = len(edges).bit_length()
+    return np.concatenate([edges, np.full((1 << depth) - len(edges), np.inf)])[_breadth_first(depth)]
+
+
+@cache
+def _breadth_first(depth: int) -> Ints:
+    levels = [np.arange((1 << height) - 1, 1 << depth, 2 << height) for height in reversed(range(depth))]
+    return np.concatenate([[0], *levels])
 
 
 @subkernel
-def count_edges_below(edges: Floats, values: Floats, counts: Ints32) -> None:
-    """For each value, how many of the `padded_edges` are below it; 0 for NaN.
+def count_edges_below(tree: Floats, values: Floats, counts: Ints32) -> None:
+    """For each value, how many edges of a `search_tree` are below it; 0 for NaN.
 
-    All values take each step of the binary search together, so that no load waits for another.
+    Four values descend at a time and without branches, so that their loads overlap. `counts` needs room
+    for three more than there are values.
     """
-    for row in range(len(values)):
-        store(counts, row, 0)
-    step = len(edges) >> 1
-    while step > 1:
-        half = step >> 1
-        for row in range(len(values)):
-            value, count = load(values, row), int64(load(counts, row))
-            count += step * int64(load(edges, count + step - 1) < value)
-            store(counts, row, count + half * int64(load(edges, count + half - 1) < value))
-        step >>= 2
-    if step == 1:
-        for row in range(len(values)):
-            count = int64(load(counts, row))
-            store(counts, row, count + int64(load(edges, count) < load(values, row)))
+    size, last = len(tree), len(values) - 1
+    for row in range(0, len(values), 4):
+        first, second = load(values, row), load(values, min(row + 1, last))
+        third, fourth = load(values, min(row + 2, last)), load(values, min(row + 3, last))
+        a = b = c = d = 1
+        while a < size:
+            a = 2 * a + int64(load(tree, a) < first)
+            b = 2 * b + int64(load(tree, b) < second)
+            c = 2 * c + int64(load(tree, c) < third)
+            d = 2 * d + int64(load(tree, d) < fourth)
+        store(counts, row, a - size)
+        store(counts, row + 1, b - size)
+        store(counts, row + 2, c - size)
+        store(counts, row + 3, d - size)

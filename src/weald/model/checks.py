@@ -47,6 +47,7 @@ def check_trees(trees: Trees, schema: Schema) -> None:
     require(~trees.missing_left[has_set], "a category split sends gaps left")
 
     require(~np.isnan(trees.threshold), "a threshold is not a number")
+    require((trees.gain >= 0) & (trees.gain < 1e300), "a gain is out of range")
     require(np.isfinite(trees.leaf_values), "a leaf value is not finite")
     require(np.isfinite(trees.weight) & (trees.weight >= 0), "a node's weight is negative or not finite")
 

@@ -25,6 +25,7 @@ class Fitted(Generic[P, D]):
 
     def validate(self) -> None:
         schema, outcome = self.layout.schema, self.layout.outcome
+        self.layout.validate()
         self.predictor.validate(schema)
         n_outputs = outcome.n_classes if outcome.n_classes > 2 else 1
         require(self.predictor.n_outputs == n_outputs, "the outputs do not match the classes")

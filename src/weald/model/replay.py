@@ -5,32 +5,37 @@ whose row goes right, dozens of rows to an instruction. So each test must be on 
 
 - A number's plane holds how many of its thresholds lie below the value, or 255 for a gap. A column with more
   than 254 thresholds has a plane for each 254.
-- A category's plane holds a bit for each of its next eight splits, and is refilled as they come up.
+- A category's plane holds a bit for each of its next seven splits, and is refilled as they come up.
 """
 
 import math
+import threading
 
 import numpy as np
 
 from weald.arrays import Bytes, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
-from weald.engine.search import count_edges_below, padded_edges
+from weald.data.schema import Schema
+from weald.engine.search import count_edges_below, search_tree
 from weald.engine.trees import LEAF, Trees, runs_of
-from weald.runtime.kernel import inlined, kernel, subkernel
-from weald.runtime.simd import load, store
+from weald.runtime.kernel import kernel, subkernel
+from weald.runtime.simd import BYTES_AT_ONCE, load, rename_where, store
 from weald.runtime.structs import Struct, aligned_zeros
 from weald.runtime.threads import blocks, in_parallel
 
 _ROWS_PER_BLOCK = 2048
 _CUTS_PER_PLANE, _GAP = 254, 255
-_NO_TABLE = -1
+_SETS_PER_PLANE, _TREES_PER_GROUP = 7, 4
+_STRIDE = _ROWS_PER_BLOCK + BYTES_AT_ONCE
+_NONE = -1
 
 
 class _Program(Struct):
-    """A split sends a row right if `(plane + shift) & mask > cut`, in bytes."""
+    """A split sends a row right if `(plane + shift) & mask > cut`, in signed bytes."""
 
     tree_start: Ints
     tree_output: Ints32
+    groups: Ints
     column: Ints32
     child: Ints32
     leaf_values: Floats
@@ -42,9 +47,19 @@ class _Program(Struct):
     tables: Bytes  # By level + 1; entry 0 is for gaps.
     used_columns: Ints
     plane_start: Ints  # By used column, like the next three. Categories come first.
-    edge_start: Ints
+    search_start: Ints
     n_levels: Ints
-    edges: Floats
+    searches: Floats
+
+
+class _Space(Struct):
+    """One thread's room to work in."""
+
+    planes: Bytes
+    counts: Ints32
+    places: Bytes  # (tree of the group, row)
+    names: Bytes  # By node.
+    values: Floats  # (value of the leaf, tree of the group, name)
 
 
 def suits_replay(trees: Trees, n_rows: int) -> bool:
@@ -56,67 +71,68 @@ def add_by_replay(
     trees: Trees, tree_output: Ints32, predictors: Predictors, n_threads: int, total: Floats
 ) -> None:
     """Add each tree's leaf values to `total`, (rows, outputs)."""
-    program = _compile(trees, tree_output, predictors)
+    program = _compile(trees, tree_output, predictors.schema)
     n_planes, n_categories = int(program.plane_start[-1]), int(np.count_nonzero(program.n_levels))
-    shares = blocks(
-        len(predictors),
-        _ROWS_PER_BLOCK * max(1, min(8, len(predictors) // (_ROWS_PER_BLOCK * 4 * n_threads))),
-    )
+    spaces: dict[int, _Space] = {}
 
-    def add_share(share: slice) -> None:
-        planes = aligned_zeros((n_planes + 1, _ROWS_PER_BLOCK + 64), np.uint8)
-        counts = np.empty((n_categories + 1, _ROWS_PER_BLOCK), np.int32)
-        for start in range(share.start, share.stop, _ROWS_PER_BLOCK):
-            rows = slice(start, min(start + _ROWS_PER_BLOCK, share.stop))
-            block = np.array(predictors.view(rows).T, np.float64, order="C")
-            sums = np.zeros((total.shape[1], block.shape[1]))
-            _replay(
-                program, block, planes, counts, np.empty(512, np.uint8), np.empty((trees.width, 256)), sums
+    def add_block(rows: slice) -> None:
+        if (thread := threading.get_ident()) not in spaces:
+            spaces[thread] = _Space(
+                planes=aligned_zeros((n_planes, _STRIDE), np.uint8),
+                counts=np.empty((n_categories + 1, _STRIDE), np.int32),
+                places=aligned_zeros((_TREES_PER_GROUP, _STRIDE), np.uint8),
+                names=np.empty(2 * 256, np.uint8),
+                values=np.empty((trees.width, _TREES_PER_GROUP, 256)),
             )
-            total[rows] += sums.T
+        block = np.array(predictors.view(rows).T, np.float64, order="C")
+        sums = np.zeros((total.shape[1], block.shape[1]))
+        _replay(program, block, spaces[thread], sums)
+        total[rows] += sums.T
 
-    in_parallel(add_share, shares, n_threads)
+    in_parallel(add_block, blocks(len(predictors), _ROWS_PER_BLOCK), n_threads)
 
 
-def _compile(trees: Trees, tree_output: Ints32, predictors: Predictors) -> _Program:
-    schema, n_nodes = predictors.schema, len(trees.column)
-    splits = np.flatnonzero(trees.column != LEAF)
+def _compile(trees: Trees, tree_output: Ints32, schema: Schema) -> _Program:
+    groups = _groups(tree_output)
+    splits, _ = runs_of(trees.tree_start, groups[groups != _NONE])
+    splits = splits[trees.column[splits] != LEAF]
     splits = splits[np.argsort(trees.column[splits], kind="stable")]
     columns, firsts = np.unique(trees.column[splits], return_index=True)
     nodes_of = dict(zip(columns.tolist(), np.split(splits, firsts[1:]), strict=False))
     used = sorted(nodes_of, key=lambda j: not schema.is_category[j])
-
-    plane, table_start = np.zeros(n_nodes, np.int64), np.full(n_nodes, _NO_TABLE)
-    shift, mask, cut = (
-        trees.missing_left.astype(np.uint8),
-        np.full(n_nodes, 255, np.uint8),
-        np.zeros(n_nodes, np.uint8),
-    )
-    plane_start, edges, tables, n_entries = [0], [np.zeros(0)], [np.zeros(0, np.uint8)], 0
     n_levels = [len(schema.variables[j].levels) + 1 if schema.is_category[j] else 0 for j in used]
+
+    plane, table_start = np.full((2, len(trees.column)), _NONE)
+    shift, mask, cut = np.zeros((3, len(trees.column)), np.uint8)
+    plane_start, search_start, searches, tables, n_entries = (
+        [0],
+        [0],
+        [np.zeros(0)],
+        [np.zeros(0, np.uint8)],
+        0,
+    )
     for j, size in zip(used, n_levels, strict=True):
         nodes = nodes_of[j]
         if size:
-            plane[nodes], mask[nodes] = plane_start[-1], 1 << np.arange(len(nodes)) % 8
-            table_start[nodes[::8]] = n_entries + size * np.arange(len(nodes[::8]))
+            refills = nodes[::_SETS_PER_PLANE]
+            plane[nodes], mask[nodes] = plane_start[-1], 1 << np.arange(len(nodes)) % _SETS_PER_PLANE
+            table_start[refills] = n_entries + size * np.arange(len(refills))
             tables.append(_right_bits(trees, nodes, size))
             n_entries += len(tables[-1])
-            edges.append(np.zeros(0))
-            plane_start.append(plane_start[-1] + 1)
         else:
             thresholds, rank = np.unique(trees.threshold[nodes], return_inverse=True)
-            plane[nodes], cut[nodes] = (
-                plane_start[-1] + rank // _CUTS_PER_PLANE,
-                rank % _CUTS_PER_PLANE + shift[nodes],
-            )
-            edges.append(padded_edges(thresholds))
-            plane_start.append(plane_start[-1] + -(-len(thresholds) // _CUTS_PER_PLANE))
+            plane[nodes], mask[nodes] = plane_start[-1] + rank // _CUTS_PER_PLANE, 255
+            shift[nodes] = (
+                128 + trees.missing_left[nodes]
+            )  # 128 makes it signed; 1 more wraps gaps to the bottom.
+            cut[nodes] = rank % _CUTS_PER_PLANE + shift[nodes]
+            searches.append(search_tree(thresholds))
+        plane_start.append(int(plane[nodes].max()) + 1)
+        search_start.append(search_start[-1] + (0 if size else len(searches[-1])))
     return _Program(
-        tree_start=trees.tree_start,
+        **{name: getattr(trees, name) for name in ("tree_start", "column", "child", "leaf_values")},
         tree_output=tree_output,
-        column=trees.column,
-        child=trees.child,
-        leaf_values=trees.leaf_values,
+        groups=groups,
         plane=plane,
         shift=shift,
         mask=mask,
@@ -125,75 +141,73 @@ def _compile(trees: Trees, tree_output: Ints32, predictors: Predictors) -> _Prog
         tables=np.concatenate(tables),
         used_columns=np.array(used, np.int64),
         plane_start=np.array(plane_start),
-        edge_start=np.cumsum([len(column) for column in edges]),
+        search_start=np.array(search_start),
         n_levels=np.array(n_levels, np.int64),
-        edges=np.concatenate(edges),
+        searches=np.concatenate(searches),
     )
 
 
+def _groups(tree_output: Ints32) -> Ints:
+    """The trees in fours that share an output, and so one pass over the sums. Each output's keep their order."""
+    members = [np.flatnonzero(tree_output == output) for output in np.unique(tree_output)]
+    filled = [np.append(trees, np.full(-len(trees) % _TREES_PER_GROUP, _NONE)) for trees in members]
+    return np.concatenate(filled).reshape(-1, _TREES_PER_GROUP)
+
+
 def _right_bits(trees: Trees, nodes: Ints, size: int) -> Bytes:
-    """For each eight splits, a table of `size` bytes: the bit of each split that sends the level right."""
+    """For each plane's worth of splits, `size` bytes: the bit of each split that sends the level right."""
     positions, starts = runs_of(trees.set_start, trees.threshold[nodes].astype(np.int64))
-    split, levels = np.repeat(np.arange(len(nodes)), np.diff(starts)), trees.set_levels[positions]
-    bits = np.full(-(-len(nodes) // 8) * size, 255, np.uint8)
-    np.subtract.at(bits, split // 8 * size + levels + 1, (1 << split % 8).astype(np.uint8))
+    table, bit = np.divmod(np.arange(len(nodes)), _SETS_PER_PLANE)
+    entries = np.repeat(table * size + 1, np.diff(starts)) + trees.set_levels[positions]
+    bits = np.full((table[-1] + 1) * size, 255, np.uint8)
+    np.subtract.at(bits, entries, np.repeat((1 << bit).astype(np.uint8), np.diff(starts)))
     return bits
 
 
 @kernel
-def _replay(
-    program: _Program,
-    block: Floats,
-    planes: Bytes,
-    counts: Ints32,
-    names: Bytes,
-    values: Floats,
-    sums: Floats,
-) -> None:
-    """`block` is (columns, rows) and `sums` is (outputs, rows). The other arrays are work space."""
-    _fill_planes(program, block, planes, counts)
-    n_rows, places = block.shape[1], planes[len(planes) - 1]
-    for tree in range(len(program.tree_output)):
-        for row in range(n_rows):
-            store(places, row, 0)
-        root, n_names = program.tree_start[tree], 1
-        names[0] = 0
-        for node in range(root, program.tree_start[tree + 1]):
-            name, child = names[node - root], program.child[node]
-            if program.column[node] == LEAF:
-                for k in range(len(values)):
-                    values[k, name] = program.leaf_values[child, k]
-                continue
-            plane = planes[program.plane[node]]
-            if program.table_start[node] != _NO_TABLE:
-                table, levels = program.tables[program.table_start[node] :], counts[program.plane[node]]
-                for row in range(n_rows):
-                    store(plane, row, load(table, load(levels, row)))
-            names[child - root], names[child + 1 - root] = name, n_names
-            _send_right(
-                plane,
-                n_rows,
-                program.shift[node],
-                program.mask[node],
-                program.cut[node],
-                name,
-                np.uint8(n_names),
-                places,
-            )
-            n_names += 1
-        for k in range(len(values)):
-            value_of, output = values[k], sums[program.tree_output[tree] + k]
-            for row in range(n_rows):
-                store(output, row, load(output, row) + load(value_of, load(places, row)))
+def _replay(program: _Program, block: Floats, space: _Space, sums: Floats) -> None:
+    """`block` is (columns, rows) and `sums` is (outputs, rows)."""
+    _fill_planes(program, block, space.planes, space.counts)
+    places, values = space.places, space.values
+    for group in range(len(program.groups)):
+        for member in range(_TREES_PER_GROUP):
+            _place_rows(program, program.groups[group, member], block.shape[1], space, member)
+        for k in range(values.shape[0]):
+            output, value_of = sums[program.tree_output[program.groups[group, 0]] + k], values[k]
+            for row in range(block.shape[1]):
+                total = load(output, row)
+                for member in range(_TREES_PER_GROUP):
+                    total += load(value_of, 256 * member + load(places, _STRIDE * member + row))
+                store(output, row, total)
 
 
-@inlined
-def _send_right(
-    plane: Bytes, n_rows: int, shift: int, mask: int, cut: int, name: int, new_name: np.uint8, places: Bytes
-) -> None:
+@subkernel
+def _place_rows(program: _Program, tree: int, n_rows: int, space: _Space, member: int) -> None:
+    """Name each row's leaf, and list the leaves' values by name. A left child keeps its parent's name."""
+    places, names, values = space.places[member], space.names, space.values
     for row in range(n_rows):
-        goes_right = np.uint8(np.uint8(load(plane, row) + shift) & mask) > cut
-        store(places, row, new_name if goes_right & (load(places, row) == name) else load(places, row))
+        store(places, row, 0)
+    if tree == _NONE:
+        for k in range(len(values)):
+            values[k, member, 0] = 0
+        return
+    root, n_names, names[0] = program.tree_start[tree], 1, 0
+    for node in range(root, program.tree_start[tree + 1]):
+        name, child = names[node - root], program.child[node]
+        if program.column[node] == LEAF:
+            for k in range(len(values)):
+                values[k, member, name] = program.leaf_values[child, k]
+            continue
+        plane = space.planes[program.plane[node]]
+        if program.table_start[node] != _NONE:
+            table, levels = program.tables[program.table_start[node] :], space.counts[program.plane[node]]
+            for row in range(n_rows):
+                store(plane, row, load(table, load(levels, row)))
+        names[child - root], names[child + 1 - root] = name, n_names
+        test = program.shift[node], program.mask[node], program.cut[node], name, np.uint8(n_names)
+        for row in range(0, n_rows, BYTES_AT_ONCE):
+            rename_where(places, row, plane, test)
+        n_names += 1
 
 
 @subkernel
@@ -209,7 +223,7 @@ def _fill_planes(program: _Program, block: Floats, planes: Bytes, counts: Ints32
             continue
         below = counts[len(counts) - 1]
         count_edges_below(
-            program.edges[program.edge_start[used] : program.edge_start[used + 1]], values, below
+            program.searches[program.search_start[used] : program.search_start[used + 1]], values, below
         )
         for number in range(program.plane_start[used + 1] - program.plane_start[used]):
             plane, skipped = planes[program.plane_start[used] + number], np.int32(number * _CUTS_PER_PLANE)

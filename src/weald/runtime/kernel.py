@@ -16,6 +16,7 @@ import numba
 from numba.core import caching
 from numba.core.types.misc import unliteral
 
+from weald.runtime.linking import LinkOnlyCompiler
 from weald.runtime.progress import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 int64: Callable[[Any], int] = numba.int64
 """Widens an integer or a flag in a kernel. To a type checker the result is a plain int."""
 
+_LINK_ONLY = {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (weald[\w.]*) import (\w+)", re.MULTILINE)
 
@@ -41,22 +43,22 @@ def kernel(function: Function) -> Function:
 
 def subkernel(function: Function) -> Function:
     """A kernel that only other kernels call. It compiles faster, having no entry from Python."""
-    return cast(Function, _dispatcher(function, no_cpython_wrapper=True))
+    return cast(Function, _dispatcher(function, **_LINK_ONLY))
 
 
 def inlined(function: Function) -> Function:
     """A subkernel that is always merged into its caller, so that a loop around it can be vectorised."""
-    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True))
+    return cast(Function, _dispatcher(function, **_LINK_ONLY, forceinline=True))
 
 
 def view(function: Function) -> Function:
     """An inlined subkernel that returns part of a `Struct`'s array. Numba wants it counted, which is free."""
-    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, forceinline=True, _nrt=True))
+    return cast(Function, _dispatcher(function, **_LINK_ONLY, forceinline=True, _nrt=True))
 
 
 def summing(function: Function) -> Function:
     """A subkernel whose float sums may be reordered into vector lanes. The order is the same on every run."""
-    return cast(Function, _dispatcher(function, no_cpython_wrapper=True, fastmath={"reassoc"}))
+    return cast(Function, _dispatcher(function, **_LINK_ONLY, fastmath={"reassoc"}))
 
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:

@@ -178,3 +178,30 @@ def yield_processor(_: Any) -> Any:
         _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)
 
     return types.void(), generate
+
+
+BYTES_AT_ONCE = 64
+
+
+@intrinsic
+def rename_where(_: Any, names: Any, position: Any, values: Any, test: Any) -> Any:
+    """For `BYTES_AT_ONCE` bytes from `position`, with test = (shift, mask, cut, old, new), in signed bytes:
+    a name that is `old` becomes `new` where `(value + shift) & mask > cut`."""
+    vector = ir.VectorType(ir.IntType(8), BYTES_AT_ONCE)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def at(index: int) -> Any:
+            data = context.make_array(signature.args[index])(context, builder, arguments[index]).data
+            return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, _I32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(_I32, BYTES_AT_ONCE)(None))
+
+        shift, mask, cut, old, new = map(repeated, cgutils.unpack_tuple(builder, arguments[3]))
+        before, tested = builder.load(at(0), align=1), builder.load(at(2), align=1)
+        passes = builder.icmp_signed(">", builder.and_(builder.add(tested, shift), mask), cut)
+        changes = builder.and_(passes, builder.icmp_signed("==", before, old))
+        builder.store(builder.select(changes, new, before), at(0), align=1)
+
+    return types.void(names, types.int64, values, types.UniTuple(types.uint8, 5)), generate

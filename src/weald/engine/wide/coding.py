@@ -11,7 +11,7 @@ import numpy as np
 
 from weald.arrays import Bytes, Floats, Ints32, Record, Records
 from weald.data.predictors import Predictors
-from weald.engine.search import count_edges_below, padded_edges
+from weald.engine.search import count_edges_below, search_tree
 from weald.engine.wide.bins import Bins, choose_bins
 from weald.errors import DataError
 from weald.runtime.kernel import inlined, kernel
@@ -38,7 +38,8 @@ COLUMN = np.dtype(
         ("slot_size", np.int64),  # How many values its slot takes.
         ("radix", np.int64),  # Its slot holds (code - first_code) * radix, plus the other digits.
         ("limit_start", np.int64),  # Its first entry in `limits`.
-        ("n_edges", np.int64),
+        ("tree_start", np.int64),  # With the next, its place in `search_trees`.
+        ("tree_stop", np.int64),
         ("centre", np.float64),
         ("is_category", np.bool_),
         ("is_exact", np.bool_),
@@ -52,6 +53,7 @@ class CodedTable(Struct):
     n_slots: int
     columns: Records
     limits: Floats
+    search_trees: Floats
     by_row: Bytes
     by_column: Bytes
 
@@ -63,24 +65,23 @@ def code_table(predictors: Predictors, max_bins: int | str | None, n_threads: in
             f"Boosting takes at most {MAX_ROWS:,} rows, and these data have {n_rows:,}. Use a sample."
         )
     bins = choose_bins(predictors, max_bins, n_threads)
-    edges = [padded_edges(column.limits[:-1]) for column in bins]
-    for padded, column in zip(edges, bins, strict=True):
-        padded[: len(column.limits)] = column.limits
-    columns = _describe_columns(predictors, bins, edges)
+    trees = [search_tree(column.limits[:-1]) for column in bins]
+    columns = _describe_columns(predictors, bins, trees)
     n_slots = _assign_slots(columns, n_rows)
     # Kernels read whole words and slabs, so both arrays have room to spare at the end.
     table = CodedTable(
         n_rows=n_rows,
         n_slots=n_slots,
         columns=columns,
-        limits=np.concatenate(edges),
+        limits=np.concatenate([column.limits for column in bins]),
+        search_trees=np.concatenate(trees),
         by_row=aligned_zeros((n_rows + SLOTS_PER_SLAB, _row_bytes(n_slots)), np.uint8),
         by_column=np.zeros(int((n_rows << columns["code_shift"]).sum()) + 4, np.uint8),
     )
 
     def code_block(rows: slice) -> None:
         values = np.array(predictors.view(rows).T, np.float64, order="C")
-        _code_rows(table, values, rows.start, np.empty(values.shape[1], np.int32))
+        _code_rows(table, values, rows.start, np.empty(values.shape[1] + 3, np.int32))
 
     in_parallel(code_block, blocks(n_rows, _ROWS_PER_BLOCK), n_threads)
     return table
@@ -101,7 +102,7 @@ def limit_of(table: CodedTable, column: Record, code: int) -> float:
     return table.limits[column.limit_start + code - 1]
 
 
-def _describe_columns(predictors: Predictors, bins: list[Bins], edges: list[Floats]) -> Records:
+def _describe_columns(predictors: Predictors, bins: list[Bins], trees: list[Floats]) -> Records:
     columns = np.zeros(len(bins), COLUMN)
     variables = predictors.schema.variables
     columns["n_codes"] = [len(column.limits) + 1 for column in bins]
@@ -109,8 +110,9 @@ def _describe_columns(predictors: Predictors, bins: list[Bins], edges: list[Floa
     columns["code_shift"] = np.searchsorted([2**8, 2**16], columns["n_codes"])
     sizes = len(predictors) << columns["code_shift"]
     columns["code_start"] = np.cumsum(sizes) - sizes
-    columns["n_edges"] = [len(padded) for padded in edges]
-    columns["limit_start"] = np.cumsum(columns["n_edges"]) - columns["n_edges"]
+    columns["limit_start"] = np.cumsum(columns["n_codes"] - 1) - (columns["n_codes"] - 1)
+    columns["tree_stop"] = np.cumsum([len(tree) for tree in trees])
+    columns["tree_start"][1:] = columns["tree_stop"][:-1]
     columns["centre"] = [variable.centre for variable in variables]
     columns["is_category"] = predictors.schema.is_category
     columns["is_exact"] = [column.is_exact for column in bins]
@@ -148,20 +150,14 @@ def _code_rows(table: CodedTable, block: Floats, first_row: int, codes: Ints32) 
     by_row, row_bytes = table.by_row[first_row:], table.by_row.shape[1]
     for j in range(len(block)):
         column, values = table.columns[j], block[j]
-        first_code, last_code, shift = column.first_code, column.n_codes - 1, column.code_shift
+        first_code, shift = column.first_code, column.code_shift
         if column.is_category:
             for row in range(len(values)):
                 store(codes, row, load(values, row) if load(values, row) > 0 else 0.0)
         else:
-            count_edges_below(
-                table.limits[column.limit_start : column.limit_start + column.n_edges], values, codes
-            )
+            count_edges_below(table.search_trees[column.tree_start : column.tree_stop], values, codes)
         for row in range(len(values)):
-            store(
-                codes,
-                row,
-                first_code if math.isnan(load(values, row)) else min(load(codes, row) + 1, last_code),
-            )
+            store(codes, row, first_code if math.isnan(load(values, row)) else load(codes, row) + 1)
 
         by_column = table.by_column[column.code_start + (first_row << shift) :]
         for byte in range(1 << shift):

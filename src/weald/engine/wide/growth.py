@@ -52,10 +52,8 @@ def _scale_for(bound: float, bits: int) -> float:
 
 @inlined
 def _is_worth_tallying_by_part(grower: Grower, n_rows: int) -> bool:
-    return (
-        1 < grower.n_threads <= 2 * len(grower.part_cells)
-        and n_rows > _ROWS_TO_TALLY_BY_PART * grower.n_threads
-    )
+    has_parts = 1 < grower.n_threads <= 2 * len(grower.part_cells)
+    return grower.is_shard != 0 or (has_parts and n_rows > _ROWS_TO_TALLY_BY_PART * grower.n_threads)
 
 
 @subkernel

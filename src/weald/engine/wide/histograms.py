@@ -21,6 +21,8 @@ from weald.runtime.simd import (
     trailing_zeros,
 )
 
+_ROWS_PER_PREFETCH = 8
+
 
 @subkernel
 def tally_rows(grower: Grower, slab: Record, part: int, thread: int) -> None:
@@ -42,9 +44,14 @@ def tally_rows(grower: Grower, slab: Record, part: int, thread: int) -> None:
         block = rows[start : start + ROWS_PER_GATHER]
         _gather(grower, block, slab.first_slot, gathered)
         for word in range(slab.n_words):
-            _tally_word(
-                gathered, len(block), word, tally[(slab.first_slot + word * SLOTS_PER_WORD) * SLOT_STRIDE :]
-            )
+            fetched = start + ROWS_PER_GATHER + word * (ROWS_PER_GATHER // _ROWS_PER_PREFETCH)
+            _tally_word(grower, gathered, len(block), slab.first_slot, word, rows[fetched:], tally)
+
+
+@inlined
+def _prefetch_row(grower: Grower, row: int, first_slot: int) -> None:
+    prefetch(grower.table.by_row, row * grower.table.by_row.shape[1] + first_slot)
+    prefetch(grower.cells, 2 * row)
 
 
 @inlined
@@ -53,28 +60,36 @@ def _gather(grower: Grower, rows: Unsigned32, first_slot: int, gathered: Ints) -
     cells in the first-level cache, and memory is read only once."""
     by_row, cells, row_bytes = grower.table.by_row, grower.cells, grower.table.by_row.shape[1]
     for i in range(len(rows)):
-        ahead = int64(load(rows, i + LOOK_AHEAD))
-        prefetch(by_row, ahead * row_bytes + first_slot)
-        prefetch(cells, 2 * ahead)
+        _prefetch_row(grower, int64(load(rows, i + LOOK_AHEAD)), first_slot)
         row = int64(load(rows, i))
         store_pair(gathered, 3 * i, load_pair(cells, row))
         store_pair(gathered, 3 * i + 1, load_pair(by_row, row * row_bytes + first_slot))
         store_pair(gathered, 3 * i + 2, load_pair(by_row, row * row_bytes + first_slot + 16))
+    for i in range(_ROWS_PER_PREFETCH):  # Empty cells round the rows up.
+        store_pair(gathered, 3 * (len(rows) + i), make_pair(0, 0))
 
 
 @inlined
-def _tally_word(gathered: Ints, n_rows: int, word: int, tally: Ints) -> None:
-    for i in range(n_rows):
-        cell, slots = load_pair(gathered, 3 * i), load_word(gathered, 48 * i + 16 + SLOTS_PER_WORD * word)
-        a, b = slots & 255, SLOT_STRIDE + ((slots >> 8) & 255)
-        c, d = 2 * SLOT_STRIDE + ((slots >> 16) & 255), 3 * SLOT_STRIDE + (slots >> 24)
-        # All four loads come before the stores, which the compiler cannot know to be elsewhere.
-        sum_a, sum_b = load_pair(tally, a) + cell, load_pair(tally, b) + cell
-        sum_c, sum_d = load_pair(tally, c) + cell, load_pair(tally, d) + cell
-        store_pair(tally, a, sum_a)
-        store_pair(tally, b, sum_b)
-        store_pair(tally, c, sum_c)
-        store_pair(tally, d, sum_d)
+def _tally_word(
+    grower: Grower, gathered: Ints, n_rows: int, first_slot: int, word: int, coming: Unsigned32, tally: Ints
+) -> None:
+    """Tally four slots of the gathered rows. Memory would be idle meanwhile, so fetch some `coming` rows."""
+    tally = tally[(first_slot + word * SLOTS_PER_WORD) * SLOT_STRIDE :]
+    for run in range((n_rows + _ROWS_PER_PREFETCH - 1) // _ROWS_PER_PREFETCH):
+        if run < len(coming):
+            _prefetch_row(grower, int64(load(coming, run)), first_slot)
+        for offset in range(_ROWS_PER_PREFETCH):
+            i = run * _ROWS_PER_PREFETCH + offset
+            cell, slots = load_pair(gathered, 3 * i), load_word(gathered, 48 * i + 16 + SLOTS_PER_WORD * word)
+            a, b = slots & 255, SLOT_STRIDE + ((slots >> 8) & 255)
+            c, d = 2 * SLOT_STRIDE + ((slots >> 16) & 255), 3 * SLOT_STRIDE + (slots >> 24)
+            # All four loads come before the stores, which the compiler cannot know to be elsewhere.
+            sum_a, sum_b = load_pair(tally, a) + cell, load_pair(tally, b) + cell
+            sum_c, sum_d = load_pair(tally, c) + cell, load_pair(tally, d) + cell
+            store_pair(tally, a, sum_a)
+            store_pair(tally, b, sum_b)
+            store_pair(tally, c, sum_c)
+            store_pair(tally, d, sum_d)
 
 
 @subkernel

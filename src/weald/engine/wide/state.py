@@ -85,9 +85,20 @@ class TreeRules:
     gain_noise: float
 
 
+@dataclass(frozen=True)
+class Shard:
+    """Says that a table holds only some whole parts of the rows, from `first_row` on."""
+
+    first_row: int
+    n_rows_in_all: int
+
+
 class Grower(Struct):
     table: CodedTable
     n_threads: int
+    is_shard: bool
+    first_row: int
+    n_rows_in_all: int
 
     # The rules.
     max_splits: int
@@ -164,8 +175,11 @@ class Grower(Struct):
     cut_scores: Floats
 
 
-def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_threads: int) -> Grower:
-    n_rows, columns = table.n_rows, table.columns
+def new_grower(
+    table: CodedTable, rules: TreeRules, trees_per_round: int, n_threads: int, shard: Shard | None = None
+) -> Grower:
+    first_row, n_rows = (shard.first_row, shard.n_rows_in_all) if shard else (0, table.n_rows)
+    columns = table.columns
     most_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth or 30, 30)))
     is_best_first = rules.max_splits is not None and (rules.max_splits < most_leaves or rules.gaps_branch)
     # A branch for gaps adds a third child to a split, which need not have any rows.
@@ -175,9 +189,9 @@ def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_thre
     max_nodes = 1 + max_splits * (4 if rules.gaps_branch else 2)
     # Without a limit on leaves the smaller child is split first, so few leaves wait at any time.
     n_histograms = max_nodes // 2 + 2 if is_best_first else min(max_nodes, 4 * n_rows.bit_length()) + 2
-    slabs, slab_columns = _lay_out_slabs(table, n_histograms, n_threads)
+    slabs, slab_columns = _lay_out_slabs(table, n_histograms, n_threads, shard is not None)
     tally_start, histogram_start, tally_size, histogram_size = _lay_out_histograms(table, slabs, slab_columns)
-    part_start = _lay_out_parts(n_rows)
+    part_start = np.clip(lay_out_parts(n_rows) - first_row, 0, table.n_rows)
     part_rows, most_codes = int(np.diff(part_start).max()), int(columns["n_codes"].max())
     most_levels = int(columns["n_codes"][columns["is_category"]].max(initial=1))
     batch_nodes = NODES_PER_BATCH + trees_per_round * max_nodes
@@ -190,6 +204,9 @@ def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_thre
         **shared,
         table=table,
         n_threads=n_threads,
+        is_shard=shard is not None,
+        first_row=first_row,
+        n_rows_in_all=n_rows,
         max_splits=max_splits,
         is_best_first=is_best_first,
         max_depth=rules.max_depth or n_rows,
@@ -200,9 +217,9 @@ def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_thre
         slab_columns=slab_columns,
         tally_start=tally_start,
         histogram_start=histogram_start,
-        cells=aligned_zeros((n_rows, 2), np.int64),
+        cells=aligned_zeros((table.n_rows, 2), np.int64),
         part_cells=np.zeros((len(part_start) - 1, 2), np.int64),
-        rows=np.zeros(n_rows + LOOK_AHEAD, np.uint32),
+        rows=np.zeros(table.n_rows + LOOK_AHEAD, np.uint32),
         runs=np.zeros((max_nodes, len(part_start) - 1, 4), np.int32),
         nodes=np.zeros(batch_nodes, NODE),
         set_start=np.zeros(batch_nodes, np.int64),
@@ -214,7 +231,7 @@ def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_thre
         column_scores=np.zeros((2, len(columns))),
         candidates=np.zeros(len(columns), np.int64),
         tallies=each_thread(tally_size, 2),
-        gathered=each_thread(3 * ROWS_PER_GATHER, 2),
+        gathered=each_thread(3 * (ROWS_PER_GATHER + LOOK_AHEAD), 2),
         spare_rows=each_thread(part_rows + 1, dtype=np.uint32),
         is_sampled=each_thread(part_rows, dtype=np.uint8),
         loose_tally=each_thread(most_codes + 1, 2),
@@ -226,14 +243,16 @@ def new_grower(table: CodedTable, rules: TreeRules, trees_per_round: int, n_thre
     )
 
 
-def _lay_out_parts(n_rows: int) -> Ints:
+def lay_out_parts(n_rows: int) -> Ints:
     """They depend on the rows alone, so that sums of floats over parts ignore the number of threads."""
     n_parts = max(1, min(n_rows // 2048, 4), min(n_rows // 16384, 16), n_rows // 65536)
     n_parts += n_parts % 2 if n_parts > 1 else 0
     return np.arange(n_parts + 1) * n_rows // n_parts
 
 
-def _lay_out_slabs(table: CodedTable, n_histograms: int, n_threads: int) -> tuple[Records, Ints]:
+def _lay_out_slabs(
+    table: CodedTable, n_histograms: int, n_threads: int, stores_all: bool
+) -> tuple[Records, Ints]:
     columns, slot = table.columns, table.columns["slot"]
     n_words = -(-table.n_slots // SLOTS_PER_WORD)
     n_slabs = min(n_words, n_threads)
@@ -252,7 +271,7 @@ def _lay_out_slabs(table: CodedTable, n_histograms: int, n_threads: int) -> tupl
     for slab, (members, low, high) in enumerate(groups):
         n_codes = int(columns["n_codes"][members].sum())
         # A column with nearly a code a row is quicker to tally again than to subtract.
-        is_stored = n_codes <= room and (high > 0 or n_codes <= max(1024, table.n_rows // 16))
+        is_stored = stores_all or (n_codes <= room and (high > 0 or n_codes <= max(1024, table.n_rows // 16)))
         room -= n_codes * is_stored
         slabs[slab] = first, first + len(members), low, (high - low) // SLOTS_PER_WORD, is_stored
         first += len(members)

@@ -91,6 +91,7 @@ class Booster:
             node_limit=NODES_PER_BATCH,
             level_limit=LEVELS_PER_BATCH,
             seed=settings.seed,
+            n_fitting=len(self._fitting.y),
             formula=self._loss.formula(target.n_outputs) if is_smooth else rounds.IN_PYTHON,
             power=self._loss.power if is_smooth else 0.0,
             is_newton=is_newton,

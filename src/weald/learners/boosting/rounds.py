@@ -5,6 +5,9 @@ The loop comes back to Python for a step that needs a loss's NumPy code, and eve
 """
 
 import math
+from typing import Any
+
+from numpy.typing import NDArray
 
 from weald.arrays import Floats, Ints, Ints32
 from weald.engine.wide.cuts import Penalties, best_value
@@ -36,12 +39,14 @@ class Rounds(Struct):
     step: int
     n_tasks: int
     steps_left: int
+    awaits_sums: bool
     round: int
     last_round: int
     node_limit: int  # Past these, the grower may have no room for another round.
     level_limit: int
     output: int
     seed: int
+    n_fitting: int  # Rows that are not held out, over all shards.
 
     formula: int
     power: float
@@ -69,49 +74,90 @@ class Rounds(Struct):
     held_loss: Floats  # By round, wrapping around.
 
 
+def shared_sums(state: Rounds) -> list[NDArray[Any]]:
+    """What a shard must add up with the others when it `awaits_sums`. Each array then takes the total.
+
+    A shard's entries for the others' parts are zero, so even the float sums are exact.
+    """
+    grower, sums = state.grower, []
+    if state.step in (DRAW, ROUTE):
+        sums.append(grower.tallies[0])
+        for tally in grower.tallies[1:]:
+            sums[0] += tally
+            tally.fill(0)
+    others = {
+        DERIVE: state.part_sums,
+        DRAW: grower.part_cells,
+        SUM_LEAVES: state.leaf_sums[:, : grower.n_nodes - grower.root],
+        UPDATE: state.part_loss,
+    }
+    return [*sums, others[state.step]] if state.step in others else sums
+
+
 @kernel
 def work(state: Rounds, thread: int) -> None:
     """What every thread of the team runs, from the step that is posted until one that Python must take."""
-    grower, task = state.grower, DISMISSED
+    is_alone = False  # A step of one task is not posted: the thread that planned it takes it.
     while True:
-        is_alone = task != DISMISSED
-        if not is_alone:
-            task = claim_task(state.board, thread, grower.n_threads)
-            if task == DISMISSED:
-                return
-        step = state.step
-        n_items = len(grower.slabs) if step == SEARCH else len(grower.part_cells)
-        for item in range(task * n_items // state.n_tasks, (task + 1) * n_items // state.n_tasks):
-            if step == SEARCH:
-                search_slab(grower, item, thread)
-            elif step in (DRAW, ROUTE):
-                if step == DRAW:
-                    _draw_part(state, item, thread)
-                else:
-                    route_rows(grower, item, thread)
-                tally_part(grower, item, thread)
-            elif step == DERIVE:
-                _derive_part(state, item)
-            elif step == SUM_LEAVES:
-                _sum_leaves(state, item)
-            elif step == UPDATE:
-                _update_part(state, item)
-        task = DISMISSED
+        task = 0 if is_alone else claim_task(state.board, thread, state.grower.n_threads)
+        if task == DISMISSED:
+            return
+        if not state.awaits_sums:
+            _run_task(state, task, thread)
         if is_alone or finish_task(state.board):
-            if state.step == ROUTE and grower.wants_histograms:
-                state.step = SEARCH
-            elif state.step in (SEARCH, ROUTE) and next_split(grower, thread):
-                state.step = ROUTE
-            else:
-                state.step = _step_after(state)
-            state.n_tasks = _count_tasks(state)
-            state.steps_left -= 1
-            if state.step >= DERIVE_IN_PYTHON or state.steps_left <= 0:
-                post_step(state.board, 0)
-            elif state.n_tasks > 1:
-                post_step(state.board, state.n_tasks)
-            else:
-                task = 0
+            n_tasks = _plan_step(state, thread)
+            is_alone = n_tasks == 1
+            if not is_alone:
+                post_step(state.board, n_tasks)
+
+
+@inlined
+def _run_task(state: Rounds, task: int, thread: int) -> None:
+    grower, step = state.grower, state.step
+    n_items = len(grower.slabs) if step == SEARCH else len(grower.part_cells)
+    for item in range(task * n_items // state.n_tasks, (task + 1) * n_items // state.n_tasks):
+        if step == DERIVE:
+            _derive_part(state, item)
+        elif step == DRAW:
+            _draw_part(state, item, thread)
+        elif step == ROUTE:
+            route_rows(grower, item, thread)
+        elif step == SEARCH:
+            search_slab(grower, item, thread)
+        elif step == SUM_LEAVES:
+            _sum_leaves(state, item)
+        elif step == UPDATE:
+            _update_part(state, item)
+        if (step == DRAW) | (step == ROUTE):
+            tally_part(grower, item, thread)
+
+
+@inlined
+def _plan_step(state: Rounds, thread: int) -> int:
+    """Move on to the next step, and return its number of tasks; or 0, to come back to Python first."""
+    grower, step = state.grower, state.step
+    if grower.is_shard and not state.awaits_sums and _has_shared_sums(state):
+        state.awaits_sums, state.n_tasks = True, 1
+        return 0
+    state.awaits_sums = False
+    if step == ROUTE and grower.wants_histograms:
+        state.step = SEARCH
+    elif (step == SEARCH or step == ROUTE) and next_split(grower, thread):
+        state.step = ROUTE
+    else:
+        state.step = _step_after(state)
+    state.n_tasks = _count_tasks(state)
+    state.steps_left -= 1
+    return 0 if state.step >= DERIVE_IN_PYTHON or state.steps_left <= 0 else state.n_tasks
+
+
+@inlined
+def _has_shared_sums(state: Rounds) -> bool:
+    if state.step == ROUTE:
+        return state.grower.wants_histograms != 0
+    if state.step == UPDATE:
+        return state.output == len(state.scores) - 1 and state.n_fitting < state.grower.n_rows_in_all
+    return state.step < DERIVE_IN_PYTHON and state.step != SEARCH
 
 
 @subkernel
@@ -121,16 +167,16 @@ def _step_after(state: Rounds) -> int:
     if step == DRAW:
         open_root(grower)
         return SEARCH
-    if step in (SEARCH, ROUTE) and state.sums_leaves:
+    if (step == SEARCH or step == ROUTE) and state.sums_leaves:
         return SUM_LEAVES
-    if step in (SEARCH, ROUTE, SUM_LEAVES, LEAVES_IN_PYTHON):
+    if SEARCH <= step <= SUM_LEAVES or step == LEAVES_IN_PYTHON:
         if step != LEAVES_IN_PYTHON:
             _value_leaves(state)
             if state.leaves_in_python:
                 return LEAVES_IN_PYTHON
         settle_values(grower)
         return UPDATE
-    if step in (DERIVE, UPDATE):
+    if step == DERIVE or step == UPDATE:
         state.output = 0 if step == DERIVE else state.output + 1
         if state.output < len(state.scores):
             _begin_tree(state)
@@ -210,9 +256,8 @@ def _begin_tree(state: Rounds) -> None:
     state.base_chance, state.chance_slope, inflation = state.subsample, 0.0, 1.0
     noise_variance = squares / curvature if curvature > 0 else 0.0
     if state.samples_by_gradient and size > 1e-280:
-        n_rows = len(state.y) - len(state.held_rows)
         state.base_chance = state.subsample * _FLOOR_SHARE
-        state.chance_slope = state.subsample * (1 - _FLOOR_SHARE) * n_rows / size
+        state.chance_slope = state.subsample * (1 - _FLOOR_SHARE) * state.n_fitting / size
         inflation = 1 / state.base_chance
         noise_variance /= min(1.0, state.base_chance + state.chance_slope * squares / size)
     seed = mix(mix(state.seed, state.round), state.output)
@@ -277,6 +322,8 @@ def _value_leaves(state: Rounds) -> None:
             )  # For Poisson and gamma the exact minimum follows from the Newton step.
             step = sign * math.log1p(max(sign * step, -1.0))
         node.value = min(max(step, -state.max_step), state.max_step)
+    if grower.n_splits == 0 and state.subsample < 1:
+        grower.nodes[grower.root].value = 0.0  # It would only follow the noise of its sample.
 
 
 @subkernel
