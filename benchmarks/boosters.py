@@ -84,7 +84,11 @@ def fit_scikit_learn(X, y, work):
 
     def within_its_limit(X):
         """It refuses more than 255 levels, so such a column goes in as its codes."""
-        many = [name for name in getattr(X, "columns", []) if hasattr(X[name], "cat") and len(X[name].cat.categories) > 255]
+        many = [
+            name
+            for name in getattr(X, "columns", [])
+            if hasattr(X[name], "cat") and len(X[name].cat.categories) > 255
+        ]
         return X.assign(**{name: X[name].cat.codes for name in many}) if many else X
 
     model = HistGradientBoostingClassifier(
@@ -106,7 +110,13 @@ def fit_scikit_learn(X, y, work):
     return predict
 
 
-BOOSTERS = {"weald": fit_weald, "LightGBM": fit_lightgbm, "XGBoost": fit_xgboost, "scikit-learn": fit_scikit_learn, "hessboost": fit_hessboost}
+BOOSTERS = {
+    "weald": fit_weald,
+    "LightGBM": fit_lightgbm,
+    "XGBoost": fit_xgboost,
+    "scikit-learn": fit_scikit_learn,
+    "hessboost": fit_hessboost,
+}
 
 
 def log_loss(y, probabilities):

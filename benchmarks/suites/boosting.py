@@ -10,7 +10,12 @@ from benchmarks.harness import print_header, print_row, race, wanted
 CASES = {
     "synthetic 1M × 28": (lambda: datasets.split(*datasets.synthetic(1_250_000)), 100, 31, 0.1),
     "synthetic 20k × 28": (lambda: datasets.split(*datasets.synthetic(120_000), 5 / 6), 500, 31, 0.05),
-    "synthetic 600 × 10": (lambda: datasets.split(*datasets.synthetic(20_600, 10), 20_000 / 20_600), 5000, 4, 0.002),
+    "synthetic 600 × 10": (
+        lambda: datasets.split(*datasets.synthetic(20_600, 10), 20_000 / 20_600),
+        5000,
+        4,
+        0.002,
+    ),
     "flights": (lambda: datasets.split(*datasets.real("flights")), 100, 31, 0.1),
     "weather_aus": (lambda: datasets.split(*datasets.real("weather_aus")), 100, 31, 0.1),
 }
@@ -25,9 +30,13 @@ def run(arguments):
         BOOSTERS["weald"](X[:5000], y[:5000], Work(100, leaves, 1))(X_test)  # Load the kernels.
         for threads in (1, 2):
             work, label = Work(trees, leaves, threads, learning_rate), [case, f"{trees} × {leaves}", threads]
-            seconds, models = race({name: partial(fit, X, y, work) for name, fit in BOOSTERS.items()}, arguments.repeats, long=4)
+            seconds, models = race(
+                {name: partial(fit, X, y, work) for name, fit in BOOSTERS.items()}, arguments.repeats, long=4
+            )
             fits.append(label + _with_ratios(seconds))
-            seconds, results = race({name: partial(model, X_test) for name, model in models.items()}, arguments.repeats, long=0.5)
+            seconds, results = race(
+                {name: partial(model, X_test) for name, model in models.items()}, arguments.repeats, long=0.5
+            )
             predictions.append([*label, f"{len(y_test):,}", *_with_ratios(seconds)])
         losses.append([case, *(f"{log_loss(y_test, result):.4f}" for result in results.values())])
 

@@ -34,6 +34,11 @@ from weald.settings.base import Names, declared
 from weald.settings.boosting import BoostOptions, BoostSettings, ModelObject
 
 _POINTS_ON_A_PATH = 60
+_LOSS_LABELS = {
+    "squared_error": "Half the mean squared error",
+    "log_loss": "Log loss",
+    "cox": "Change in the Cox loss",
+}
 
 
 class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
@@ -98,7 +103,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
     def predict_interval(
         self, data: Data, level: float = 0.9, *, offset: Any = None, exposure: Any = None
     ) -> Floats:
-        """(rows, 2): limits that hold a new row's outcome with chance `level`, over rows like the training ones.
+        """(rows, 2): limits that hold the outcome in a share `level` of rows like the training ones.
 
         They are conformal intervals, from the residuals of the rows that chose the number of trees.
         """
@@ -163,8 +168,11 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         if validation:
             scores["validation"] = np.full(last + 1, np.nan)
             scores["validation"][first : first + len(validation.path)] = validation.path
-        name = f"Mean loss ({str(self.settings['loss']).replace('_', ' ')})"
-        return Curves("Trees", name, np.arange(last + 1), scores, self.n_estimators) if scores else None
+        name = str(self.settings["loss"])
+        label = _LOSS_LABELS.get(name, f"Mean loss ({name.replace('_', ' ')})")
+        if name == "cox":  # Its level depends on the size of the risk sets.
+            scores = {rows: curve - curve[~np.isnan(curve)][0] for rows, curve in scores.items()}
+        return Curves("Trees", label, np.arange(last + 1), scores, self.n_estimators) if scores else None
 
     def _document(self) -> Document:
         return boost_document(self._fitted)

@@ -99,7 +99,7 @@ class Trees:
 
 
 def runs_of(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """The positions in the `chosen` runs of an array that is cut at `starts`, and their starts once joined."""
+    """The positions in the `chosen` runs of an array cut at `starts`, and their starts once joined."""
     lengths = starts[chosen + 1] - starts[chosen]
     new_starts = np.append(0, np.cumsum(lengths))
     return np.arange(new_starts[-1]) + np.repeat(starts[chosen] - new_starts[:-1], lengths), new_starts

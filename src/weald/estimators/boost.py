@@ -108,7 +108,8 @@ class GradientBoostingClassifier(_GradientBoosting, Classifier):
     --------
     >>> import weald
     >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["no", "no", "yes", "yes"]
-    >>> weald.GradientBoostingClassifier(preset="classic", n_estimators=10).fit(X, y).predict([[3.0]]).tolist()
+    >>> model = weald.GradientBoostingClassifier(preset="classic", n_estimators=10).fit(X, y)
+    >>> model.predict([[3.0]]).tolist()
     ['yes']
     """
 

@@ -85,7 +85,7 @@ class Ensemble:
 
 
 def mean_of(models: Sequence[Ensemble], schema: Schema) -> Ensemble:
-    """The mean raw score of boosted models with equally many rounds. Each round holds that round of them all."""
+    """The mean raw score of boosted models of equally many rounds. A round holds that round of each."""
     first = models[0]
     if len(models) == 1:
         return first

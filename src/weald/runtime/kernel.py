@@ -63,6 +63,7 @@ def summing(function: Function) -> Function:
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     shared = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    shared |= {"forceinline": False, "fastmath": False}  # Unless they are set, a callee takes its caller's.
     dispatcher = numba.njit(**shared | options)(function)
     # Numba would compile a callee again for each constant that it is called with.
     template_for = dispatcher.get_call_template

@@ -26,8 +26,8 @@ class BoostSettings(Common):
     loss: Annotated[
         str | LossObject,
         About(
-            "squared_error, absolute_error, huber, quantile, log_loss, exponential, poisson, gamma, tweedie or cox. "
-            "Some take a number, as in quantile:0.9. By default it follows the outcome."
+            "squared_error, absolute_error, huber, quantile, log_loss, exponential, poisson, gamma, "
+            "tweedie or cox. Some take a number, as in quantile:0.9. By default it follows the outcome."
         ),
     ] = "auto"
     n_estimators: Annotated[
@@ -63,15 +63,11 @@ class BoostSettings(Common):
     ] = "auto"
     method: Annotated[
         Literal["newton", "mart"] | Auto,
-        About(
-            "newton: XGBoost's gain and penalties. mart: Friedman's least-squares tree, then each leaf's own step."
-        ),
+        About("newton: XGBoost's gain and penalties. mart: Friedman's least-squares tree and leaf steps."),
     ] = "auto"
     missing: Annotated[
         Literal["learn", "branch"] | Auto,
-        About(
-            "learn: each split finds the better side for gaps. branch: they get a branch of their own, as in gbm."
-        ),
+        About("learn: each split finds the better side for gaps. branch: they get their own, as in gbm."),
     ] = "auto"
     sampling: Annotated[
         Literal["uniform", "gradient"] | Auto,
@@ -97,9 +93,7 @@ class BoostSettings(Common):
     ] = None
     preset: Annotated[
         Literal["classic", "stata", "twang"] | None,
-        About(
-            "classic: the textbook algorithm, with nothing added. stata, twang: classic with those programs' defaults."
-        ),
+        About("classic: the textbook algorithm alone. stata, twang: classic with those programs' defaults."),
     ] = None
     max_estimators: Annotated[int | Auto, About("The most rounds that validation tries.", at_least=1)] = (
         "auto"

@@ -92,7 +92,7 @@ def _first_best_cut(grower: Grower, sums: Ints, thread: int) -> tuple[int, bool]
 
 @subkernel
 def _set_threshold(grower: Grower, node: Record, sums: Ints, entry: int, thread: int) -> None:
-    """Cut midway between the node's values on either side, or at the edge of a bin midway between its bins."""
+    """Cut midway between the node's values on either side, or at the bin edge midway between its bins."""
     table, column = grower.table, grower.table.columns[node.column]
     following = entry + 1
     while following < len(sums) and sums[following, 1] == sums[entry, 1]:

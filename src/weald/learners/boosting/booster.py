@@ -35,7 +35,7 @@ class Booster:
     """Boosts on the rows of `data` that are not `held`, and scores them all.
 
     `table` is the coded `data`, and `settings` have been through `resolve`. A model given as `start` is
-    continued. `held_loss` lists the held rows' summed loss after each round, and `first_held_loss` before any.
+    continued. `held_loss` is the held rows' summed loss after each round, and `first_held_loss` before any.
     """
 
     def __init__(

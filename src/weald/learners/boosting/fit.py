@@ -151,7 +151,8 @@ def _notes(
         validation = details.validation
         if details.is_chosen and validation and np.argmin(validation.path) > 0.98 * plan.max_estimators:
             return [
-                f"warning: the fit was still improving at the cap of {plan.max_estimators:,} trees; raise max_estimators or learning_rate"
+                f"warning: the fit was still improving at the cap of {plan.max_estimators:,} trees; "
+                "raise max_estimators or learning_rate"
             ]
         return []
     if plan.n_estimators == 0:
@@ -181,5 +182,6 @@ def _order_warning(data: Dataset, plan: Any, splits: Splits | None) -> list[str]
     if trend < 3.5 and (len(data) < 30 or changes >= len(np.unique(data.y))):
         return []
     return [
-        f"warning: the rows look sorted by {data.outcome.name}, and the last ones choose the trees; use shuffle"
+        f"warning: the rows look sorted by {data.outcome.name}, and the last ones "
+        "choose the trees; use shuffle"
     ]

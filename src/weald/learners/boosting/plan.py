@@ -68,11 +68,12 @@ def _checked_loss(settings: BoostSettings, data: Dataset) -> Loss:
     if loss.is_for_classes != bool(outcome.classes):
         kinds = ("a number", "a class")
         raise SettingError(
-            f"The {loss.name} loss is for {kinds[loss.is_for_classes]}, and {outcome.name!r} is {kinds[bool(outcome.classes)]}."
+            f"The {loss.name} loss is for {kinds[loss.is_for_classes]}, and {outcome.name!r} "
+            f"is {kinds[bool(outcome.classes)]}."
         )
     if (loss.name == "cox") != (data.event is not None):
         raise SettingError(
-            "The cox loss and event go together: event is the 0/1 column of whether each time ended in the event."
+            "The cox loss and event go together. Give as event the 0/1 column of which times ended in one."
         )
     if data.event is not None and not data.event.any():
         raise DataError("The event column is 0 in every training row, so there is nothing to fit.")

@@ -344,7 +344,7 @@ def _update_part(state: Rounds, part: int) -> None:
 
 @kernel
 def label_rows(state: Rounds, leaf: Ints32) -> None:
-    """Write the leaf of each row that counts toward leaf values. Leaves are numbered in the order of nodes."""
+    """Write the leaf of each row that counts toward leaf values, numbering leaves in the order of nodes."""
     grower, n_leaves = state.grower, 0
     for node in range(grower.root, grower.n_nodes):
         if grower.nodes[node].child == NONE:

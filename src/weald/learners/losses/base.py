@@ -100,6 +100,7 @@ class ArrayLoss(Loss):
 def refuse_outcomes(data: Dataset, bad: Bools, needs: str) -> None:
     if bad.any():
         raise DataError(
-            f"{needs}, but {data.outcome.name!r} is {data.y[bad][0]:g} in row {data.source_rows[bad][0] + 1:,}. "
+            f"{needs}, but {data.outcome.name!r} is {data.y[bad][0]:g} "
+            f"in row {data.source_rows[bad][0] + 1:,}. "
             f"Correct or remove {counted(int(bad.sum()), 'such row')}, or choose another loss."
         )
