@@ -40,7 +40,7 @@ def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
 
     def fill(j: int) -> str:
         variable = schema.variables[j]
-        column = table.column(names[j], _want(variable))
+        column = table.column(names[j], want_of(variable))
         matrix[:, j] = encode(column, variable)
         return _surprises(column, variable, matrix[:, j])
 
@@ -80,7 +80,7 @@ def encode(column: Column, variable: Variable) -> NDArray[Any]:
     return column.as_floats("a predictor") if column.has_levels else column.values
 
 
-def _want(variable: Variable) -> Want:
+def want_of(variable: Variable) -> Want:
     if variable.kind in ("number", "date"):
         return variable.kind
     return want_for(variable.levels)
@@ -166,4 +166,7 @@ def _report(table: Table, surprises: list[str]) -> None:
     message = f"{'; '.join(found[:5])}{more}."
     if getattr(table.source.reading, "unseen", "warn") == "error":
         raise DataError(f"{message} That is refused, as unseen='error'.")
-    warnings.warn(message, WealdWarning, stacklevel=6)
+    if table.source.warn:
+        table.source.warn(message)
+    else:
+        warnings.warn(message, WealdWarning, stacklevel=6)

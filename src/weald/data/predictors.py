@@ -1,8 +1,8 @@
 """The predictors as one matrix of floats, in the terms of a `Schema`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from weald.runtime.threads import blocks
 if TYPE_CHECKING:
     from weald.data.table import Table
 
+Result = TypeVar("Result")
+
 _CELLS_PER_BLOCK = 2**20
 
 
@@ -22,7 +24,7 @@ class Predictors:
     """Some `rows` (None: all) of a float32 or float64 matrix. Taking rows copies nothing.
 
     Read it through `column`, `block` and `view`: the matrix may be the user's own, read-only, of any layout,
-    or a `SparseMatrix`.
+    a `SparseMatrix`, or a `PieceMatrix`. The last is not in memory, so work on all rows goes `by_piece`.
     """
 
     schema: Schema
@@ -36,8 +38,26 @@ class Predictors:
     def n_columns(self) -> int:
         return len(self.schema)
 
+    @property
+    def pieces(self) -> Any:
+        """Where the rows are, if not in memory; otherwise None."""
+        return getattr(self.matrix, "pieces", None)
+
+    def by_piece(self, work: Callable[..., Result], n_threads: int, *per_row: Any) -> list[Result]:
+        """`work(predictors, n_threads, *per_row)` for each run of rows in turn, once it is in some memory.
+
+        It may run in another process. Each of `per_row` is cut to the run's rows.
+        """
+        if self.pieces is None:
+            return [work(self, n_threads, *per_row)]
+        results: list[Result] = cast(Any, self.matrix).each(work, self.rows, n_threads, *per_row)
+        return results
+
     def take(self, rows: Ints) -> "Predictors":
-        return Predictors(self.schema, self.matrix, rows if self.rows is None else self.rows[rows])
+        rows = rows if self.rows is None else self.rows[rows]
+        if self.pieces is not None and (len(rows) == 0 or np.any(rows[1:] <= rows[:-1])):
+            return Predictors(self.schema, self.matrix[rows])  # Pieces are gone through in order only.
+        return Predictors(self.schema, self.matrix, rows)
 
     def select(self, columns: Sequence[int]) -> "Predictors":
         schema = Schema([self.schema.variables[j] for j in columns], self.schema.has_names)
@@ -61,6 +81,9 @@ class Predictors:
 
     def find_gaps(self) -> tuple[Ints, Bools]:
         """How many gaps each column has, and which rows have any."""
+        if self.pieces is not None:
+            by_column, by_row = zip(*self.by_piece(lambda piece, _: piece.find_gaps(), 1), strict=True)
+            return np.sum(by_column, axis=0), np.concatenate(by_row)
         counts, in_row = np.zeros(self.n_columns, np.int64), np.zeros(len(self), np.bool_)
         if may_have_gaps(self.matrix):
             for rows in self.blocks():
@@ -73,6 +96,8 @@ class Predictors:
         columns = [j for j, variable in enumerate(self.schema.variables) if variable.has_gaps]
         if not columns:
             return 0
+        if self.pieces is not None:
+            return sum(self.select(columns).by_piece(lambda piece, _: piece.count_rows_with_gaps(), 1))
         if not (isinstance(self.matrix, np.ndarray) and self.matrix.flags.f_contiguous):
             return int(np.count_nonzero(self.find_gaps()[1]))
         in_row = np.zeros(len(self.matrix), np.bool_)

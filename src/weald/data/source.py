@@ -1,7 +1,8 @@
 """What is known of a table besides its cells."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +13,8 @@ from weald.settings.reading import Reading
 DecimalMark = Literal[".", ","]
 
 
-def _row_number(row: int) -> str:
-    return f"row {row + 1:,}"
+def _row_number(row: int, rows_before: int = 0) -> str:
+    return f"row {rows_before + row + 1:,}"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Source:
     empty_rows : rows of the file that have no value at all.
     value_labels, descriptions : by column, what a Stata, SPSS or SAS file says of its codes and columns.
     hint : a sentence, with a leading space, to add when a column is not found.
+    warn : what to do with a warning about new rows, in place of raising it.
     """
 
     reading: Reading = field(default_factory=Reading)
@@ -40,6 +42,11 @@ class Source:
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
     hint: str = ""
+    warn: Callable[[str], object] | None = None
+
+    def from_row(self, first: int) -> "Source":
+        """The source of a piece of the table that begins at this row."""
+        return replace(self, place=partial(_row_number, rows_before=first))
 
     @property
     def decimal_mark(self) -> DecimalMark | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,11 @@ from weald.data.text import tidy
 from weald.errors import DataError, SettingError, listed, suggestion
 from weald.settings.reading import Reading
 
+if TYPE_CHECKING:
+    from weald.data.pieces import Pieces
+
 Data = Any
-"""A path, `"example:NAME"`, a pandas, polars or Arrow table, a dict of columns, or a 2-D array."""
+"""A path, `"example:NAME"`, a pandas, polars, Arrow or Dask table, a dict of columns, or a 2-D array."""
 
 Library = Literal["polars", "pandas", "pyarrow"]
 
@@ -36,6 +39,7 @@ class Table:
     An array's columns are called x0, x1, ... and are matched by position. Two short cuts spare the work of
     going column by column: `as_matrix` gives the whole table if it is numbers of one type, and otherwise
     None; `as_rows` gives the cells row by row, where the library can. `index` is that of a pandas frame.
+    A table that is not in memory has `pieces`.
     """
 
     names: list[str]
@@ -47,6 +51,7 @@ class Table:
     as_rows: Callable[[], Iterable[Sequence[Any]]] | None = None
     source: Source = _IN_MEMORY
     index: Any = None
+    pieces: "Pieces | None" = None
 
     def raw(self, name: str) -> Any:
         """A column as the user's library holds it."""
@@ -72,6 +77,7 @@ class Table:
         """The column that a role names, or the values that were given in place of a name."""
         if isinstance(value, str):
             return self.column(value, want)
+        value = value.compute() if is_dask(value) else value
         shape = value.shape if hasattr(value, "shape") else np.shape(np.asarray(value, object))
         if shape not in ((self.n_rows,), (self.n_rows, 1)):
             raise DataError(
@@ -108,13 +114,24 @@ class Table:
 def to_table(data: Data, reading: Reading | None = None) -> Table:
     if isinstance(data, Table):
         return data
-    table = _wrap(data, _IN_MEMORY if reading is None else Source(reading))
+    return checked(_wrap(data, _IN_MEMORY if reading is None else Source(reading)), reading)
+
+
+def checked(table: Table, reading: Reading | None) -> Table:
     if reading and reading.skip_rows is not None and not (table.source.name and table.source.is_untyped):
         raise SettingError("skip_rows is for the lines of a text file or a sheet. To choose rows, use where.")
     if table.has_names and len(set(table.names)) < len(table.names):
         repeated = [name for name, count in Counter(table.names).items() if count > 1]
         raise DataError(f"More than one column is called {listed(repeated)}. Give each its own name.")
     return table
+
+
+def from_arrow_table(read: Any, source: Source, library: Library = "polars") -> Table:
+    return Table(read.column_names, read.num_rows, read.column, library, source=source)
+
+
+def is_dask(data: Data) -> bool:
+    return hasattr(type(data), "__dask_graph__")
 
 
 def make_frame(columns: Mapping[str, Any], library: Library) -> Any:
@@ -141,8 +158,9 @@ def _wrap(data: Data, source: Source) -> Table:
     if isinstance(data, Mapping):
         return _from_dict(data, source)
     if isinstance(data, str | os.PathLike):
-        read, source = read_file(os.fspath(data), source.reading)
-        return Table(read.column_names, read.num_rows, read.column, source=source)
+        return from_arrow_table(*read_file(os.fspath(data), source.reading))
+    if is_dask(data):
+        return _wrap(data.compute(), source)
     if hasattr(kind, "iloc"):
         return _from_pandas(data, source)
     if hasattr(kind, "to_series") and hasattr(kind, "columns"):
@@ -150,8 +168,7 @@ def _wrap(data: Data, source: Source) -> Table:
     if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):
         return _wrap(data.collect(), source)
     if hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns"):
-        read = pa.table(data)
-        return Table(read.column_names, read.num_rows, read.column, "pyarrow", source=source)
+        return from_arrow_table(pa.table(data), source, "pyarrow")
     if hasattr(kind, "tocsr"):
         return _from_matrix(SparseMatrix(data), source)
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from weald.arrays import Ints
+from weald.arrays import Bytes, Ints
 from weald.data import screening
 from weald.data.columns import EXACT_INTEGERS, Column
 from weald.data.limits import check_shape
 from weald.data.matching import encode, float_matrix, for_each_column
+from weald.data.pieces import PieceMatrix
 from weald.data.predictors import Predictors, may_have_gaps
 from weald.data.schema import Schema, Variable
 from weald.data.screening import is_named_as_identifier
@@ -31,31 +34,66 @@ class Choice:
     are_listed: bool = True
 
 
+class _Survey(NamedTuple):
+    """What the training rows show of one column."""
+
+    variable: Variable
+    is_identifier: bool
+    numbers_the_rows: bool
+    is_single: bool
+    notes: tuple[str, ...]
+
+
 def learn_predictors(
     table: Table, choice: Choice, training: Ints, n_jobs: int | None = None
 ) -> tuple[Predictors, list[str]]:
     """Every row of the chosen columns, with a schema learned from the `training` rows alone; and notes."""
     check_shape(table.n_rows, len(choice.names))
+    choice = replace(choice, are_listed=choice.are_listed or not table.has_names)
+    if table.pieces is not None:
+        return _learn_in_pieces(table, choice, training)
     rows = None if len(training) == table.n_rows else training
     if (matrix := _ready_matrix(table, choice)) is not None:
         kinds, notes = [Variable(name, "number") for name in choice.names], list[str]()
         n_gaps = Predictors(Schema(kinds), matrix, rows).find_gaps()[0].tolist()
     else:
-        columns, kinds, notes = _read_columns(table, choice, training, n_jobs)
-        is_single = all(column.values.dtype == np.float32 for column in columns)
-        matrix = np.empty((table.n_rows, len(columns)), np.float32 if is_single else np.float64, order="F")
+        read = for_each_column(
+            lambda j: _read_column(table, choice.names[j], choice, training), len(choice.names), table, n_jobs
+        )
+        kept, notes, dtype = _screen([survey for _, survey in read], choice)
+        kinds = [read[j][1].variable for j in kept]
+        matrix = np.empty((table.n_rows, len(kept)), dtype, order="F")
 
         def fill(j: int) -> int:
-            matrix[:, j] = values = encode(columns[j], kinds[j])
-            if values.dtype.kind != "f" or not may_have_gaps(values):
-                return 0
-            return int(np.count_nonzero(np.isnan(values) if rows is None else np.isnan(values)[rows]))
+            matrix[:, j] = values = encode(read[kept[j]][0], kinds[j])
+            return _count_gaps(values, rows)
 
-        n_gaps = for_each_column(fill, len(columns), table, n_jobs)
-    if empty := [kind.name for kind, count in zip(kinds, n_gaps, strict=True) if count == len(training)]:
-        notes.append(f"no training row has a value for {listed(empty)}")
-    variables = _with_gaps_and_centres(Predictors(Schema(kinds), matrix, rows), n_gaps)
-    return Predictors(Schema(variables, table.has_names), matrix), notes
+        n_gaps = for_each_column(fill, len(kept), table, n_jobs)
+    sample = Predictors(Schema(kinds), matrix, rows).view(_median_rows(training, choice))
+    schema = Schema(_with_gaps_and_centres(kinds, n_gaps, sample.T), table.has_names)
+    return Predictors(schema, matrix), notes + _empty_column_notes(kinds, n_gaps, len(training))
+
+
+def _learn_in_pieces(table: Table, choice: Choice, training: Ints) -> tuple[Predictors, list[str]]:
+    """The same, with one whole column in memory at a time: what a column is can hang on any of its cells."""
+    assert table.pieces is not None
+    is_training = np.zeros(table.n_rows, np.bool_)
+    is_training[training] = True
+    read = table.pieces.each_column(partial(_survey_alone, choice, np.packbits(is_training)), choice.names)
+    kept, notes, dtype = _screen([survey for survey, _, _ in read], choice)
+    surveys, n_gaps, samples = zip(*(read[j] for j in kept), strict=True)
+    kinds = [survey.variable for survey in surveys]
+    schema = Schema(_with_gaps_and_centres(kinds, n_gaps, samples))
+    matrix: Any = PieceMatrix(table.pieces, schema, dtype)
+    return Predictors(schema, matrix), notes + _empty_column_notes(kinds, n_gaps, len(training))
+
+
+def _survey_alone(choice: Choice, training_bits: Bytes, table: Table) -> tuple[_Survey, int, NDArray[Any]]:
+    """For a table of one column: its survey, its number of gaps, and the values that give its centre."""
+    training = np.flatnonzero(np.unpackbits(training_bits).view(np.bool_))
+    column, survey = _read_column(table, table.names[0], choice, training)
+    values = encode(column, survey.variable)
+    return survey, _count_gaps(values, training), values[training[_median_rows(training, choice)]]
 
 
 def _ready_matrix(table: Table, choice: Choice) -> Any:
@@ -68,32 +106,34 @@ def _ready_matrix(table: Table, choice: Choice) -> Any:
     return matrix[:, [table.positions[name] for name in choice.names]]
 
 
-def _read_columns(
-    table: Table, choice: Choice, training: Ints, n_jobs: int | None
-) -> tuple[list[Column], list[Variable], list[str]]:
-    def read(j: int) -> tuple[Column, Variable]:
-        name = choice.names[j]
-        if name in choice.categorical:
-            column = table.column(name, "category").as_category()
-        else:
-            column = _keeping_integers_apart(table.column(name), training)
-        levels = column.levels_in(training) if column.has_levels else []
-        return column, Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
+def _read_column(table: Table, name: str, choice: Choice, training: Ints) -> tuple[Column, _Survey]:
+    if name in choice.categorical:
+        column = table.column(name, "category").as_category()
+    else:
+        column = _keeping_integers_apart(table.column(name), training)
+    levels = column.levels_in(training) if column.has_levels else []
+    variable = Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
+    is_identifier = screening.is_identifier(column, len(levels), training)
+    is_serial = not (is_identifier or choice.are_listed) and screening.numbers_the_rows(column)
+    is_single = column.values.dtype == np.float32
+    return column, _Survey(variable, is_identifier, is_serial, is_single, column.notes)
 
-    pairs = for_each_column(read, len(choice.names), table, n_jobs)
-    suspects = [c.name for c, variable in pairs if screening.is_identifier(c, len(variable.levels), training)]
-    left_out: list[str] = []
-    if table.has_names and not choice.are_listed and len(suspects) < len(pairs):
-        left_out = [name for name in suspects if name not in choice.categorical]
-        pairs = [(column, variable) for column, variable in pairs if column.name not in left_out]
-        suspects = [name for name in suspects if name not in left_out]
-        suspects += [
-            column.name for column, _ in pairs if len(pairs) > 1 and screening.numbers_the_rows(column)
-        ]
+
+def _screen(surveys: list[_Survey], choice: Choice) -> tuple[list[int], list[str], Any]:
+    """The positions of the columns to keep, the notes on them all, and the type of float that holds them."""
+    identifiers = [survey.variable.name for survey in surveys if survey.is_identifier]
+    may_leave_out = not choice.are_listed and len(identifiers) < len(surveys)
+    left_out = [name for name in identifiers if may_leave_out and name not in choice.categorical]
+    kept = {j: survey for j, survey in enumerate(surveys) if survey.variable.name not in left_out}
+    suspects = [
+        survey.variable.name
+        for survey in kept.values()
+        if survey.is_identifier or (len(kept) > 1 and survey.numbers_the_rows)
+    ]
     notes = screening.identifier_notes(left_out, suspects)
-    for column, variable in pairs:
-        notes += [*column.notes, *screening.lookalike_notes(variable.name, variable.levels)]
-    return [column for column, _ in pairs], [variable for _, variable in pairs], notes
+    for survey in kept.values():
+        notes += [*survey.notes, *screening.lookalike_notes(survey.variable.name, survey.variable.levels)]
+    return list(kept), notes, np.float32 if all(survey.is_single for survey in kept.values()) else np.float64
 
 
 def _keeping_integers_apart(column: Column, training: Ints) -> Column:
@@ -115,13 +155,29 @@ def _keeping_integers_apart(column: Column, training: Ints) -> Column:
     )
 
 
-def _with_gaps_and_centres(training: Predictors, n_gaps: Sequence[int]) -> list[Variable]:
-    n_sampled = min(_MEDIAN_ROWS, max(64, _MEDIAN_CELLS // training.n_columns))
-    sample = np.array(training.view(slice(None, None, -(-len(training) // n_sampled))).T, order="C")
+def _count_gaps(values: NDArray[Any], rows: Ints | None) -> int:
+    if values.dtype.kind != "f" or not may_have_gaps(values):
+        return 0
+    return int(np.count_nonzero(np.isnan(values) if rows is None else np.isnan(values)[rows]))
+
+
+def _empty_column_notes(kinds: Sequence[Variable], n_gaps: Sequence[int], n_rows: int) -> list[str]:
+    empty = [kind.name for kind, count in zip(kinds, n_gaps, strict=True) if count == n_rows]
+    return [f"no training row has a value for {listed(empty)}"] if empty else []
+
+
+def _median_rows(training: Ints, choice: Choice) -> slice:
+    n_sampled = min(_MEDIAN_ROWS, max(64, _MEDIAN_CELLS // len(choice.names)))
+    return slice(None, None, -(-len(training) // n_sampled))
+
+
+def _with_gaps_and_centres(kinds: Sequence[Variable], n_gaps: Sequence[int], samples: Any) -> list[Variable]:
+    """`samples` holds some of each column's values."""
+    sample = np.array(samples, np.float64, order="C")
     middle = (sample.shape[1] - 1) // 2
     sample.partition(middle, axis=1)
     medians = sample[:, middle].tolist()
     return [
         Variable(v.name, v.kind, v.levels, count > 0, np.nan if count or v.kind == "category" else median)
-        for v, count, median in zip(training.schema.variables, n_gaps, medians, strict=True)
+        for v, count, median in zip(kinds, n_gaps, medians, strict=True)
     ]

@@ -8,8 +8,9 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -35,24 +36,43 @@ _ROWS_PER_WRITE = 2**16
 _UNWRITTEN_SUFFIXES = {*STATISTICAL_SUFFIXES, *WORKBOOK_SUFFIXES, ".json", ".weald"} - {".dta", ".xlsx"}
 
 
+Frames = Iterable[pl.DataFrame]
+
+
 def write_table(path: PathLike | None, new: Mapping[str, Any], source: Table, keep: Sequence[str]) -> None:
     """Write the `keep` columns of `source`, then `new`. Without a path, write CSV to standard output."""
-    write = writer_for(path)
-    names = list(dict.fromkeys(map(source.find, keep)))
+    write_blocks(path, iter([(new, source)]), keep)
+
+
+def write_blocks(
+    path: PathLike | None, blocks: Iterator[tuple[Mapping[str, Any], Table]], keep: Sequence[str] | None
+) -> None:
+    """The same for a table that comes in blocks, each with its new columns. `keep=None` keeps all."""
+    write, opening = writer_for(path), list(islice(blocks, 2))
+    new, first = opening[0]
+    names = first.names if keep is None else list(dict.fromkeys(map(first.find, keep)))
     if taken := [name for name in names if name in new]:
         raise SettingError(f"The output has its own {listed(taken)}. Rename that column, or do not keep it.")
-    frame = pl.DataFrame({name: _kept(source, name, write) for name in names} | dict(new))
-    odd = [c.name for c in frame if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Duration, pl.Object)]
-    if odd and write is not _write_parquet:
-        raise DataError(f"Only Parquet can hold the values of {listed(odd)}. Write .parquet, or keep less.")
+
+    def frame_of(columns: Mapping[str, Any], table: Table) -> pl.DataFrame:
+        # No one block of many can tell what type its text has in the whole file, so that stays text.
+        kept = [_kept(table, n, write) if len(opening) == 1 else pl.Series(n, table.raw(n)) for n in names]
+        odd = [c.name for c in kept if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Duration, pl.Object)]
+        if odd and write is not _write_parquet:
+            raise DataError(
+                f"Only Parquet can hold the values of {listed(odd)}. Write .parquet, or keep less."
+            )
+        return pl.DataFrame(dict(zip(names, kept, strict=True)) | dict(columns))
+
+    frames = starmap(frame_of, chain(opening, blocks))
     if path is None or os.fspath(path) == "-":
-        sys.stdout.writelines(_csv_pieces(frame, ","))
+        sys.stdout.writelines(_csv_pieces(frames, ","))
         return
     with replacing(path) as temporary:
-        write(frame, temporary, source.source)
+        write(frames, temporary, first.source)
 
 
-def writer_for(path: PathLike | None) -> Callable[[pl.DataFrame, Path, Source], None]:
+def writer_for(path: PathLike | None) -> Callable[[Frames, Path, Source], None]:
     """The writer that a file's suffix asks for. Text is the default, as for a device or a pipe."""
     suffix = Path(path or "").suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
@@ -91,38 +111,51 @@ def _with_no_na_values(table: Table) -> Table:
     return replace(table, source=replace(table.source, reading=table.source.reading.replace(na_values=None)))
 
 
-def _write_csv(frame: pl.DataFrame, path: Path, source: Source, separator: str = ",") -> None:
-    texts = frame.select(pl.selectors.string(include_categorical=True).cast(pl.String))
-    if formulas := [column.name for column in texts if column.str.starts_with("=").any()]:
+def _write_csv(frames: Frames, path: Path, source: Source, separator: str = ",") -> None:
+    formulas: dict[str, None] = {}
+
+    def watched(frame: pl.DataFrame) -> pl.DataFrame:
+        texts = frame.select(pl.selectors.string(include_categorical=True).cast(pl.String))
+        formulas.update({column.name: None for column in texts if column.str.starts_with("=").any()})
+        return frame
+
+    with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        file.writelines(piece.encode() for piece in _csv_pieces(map(watched, frames), separator))
+    if formulas:
         warnings.warn(
             f"Text in {listed(formulas)} starts with '=', which a spreadsheet would run as a formula. "
             "To open it in one, write .xlsx instead.",
             WealdWarning,
             stacklevel=4,
         )
-    with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        file.writelines(piece.encode() for piece in _csv_pieces(frame, separator))
 
 
-def _csv_pieces(frame: pl.DataFrame, separator: str) -> Iterator[str]:
+def _csv_pieces(frames: Frames, separator: str) -> Iterator[str]:
     """Python writes the pieces, so that a full disk or a closed pipe raises its usual error."""
-    for start in range(0, max(1, frame.height), _ROWS_PER_WRITE):
-        yield frame.slice(start, _ROWS_PER_WRITE).write_csv(include_header=start == 0, separator=separator)
+    for number, frame in enumerate(frames):
+        for start in range(0, max(1, frame.height), _ROWS_PER_WRITE):
+            rows = frame.slice(start, _ROWS_PER_WRITE)
+            yield rows.write_csv(include_header=number == start == 0, separator=separator)
 
 
-def _write_tsv(frame: pl.DataFrame, path: Path, source: Source) -> None:
-    _write_csv(frame, path, source, "\t")
+def _write_tsv(frames: Frames, path: Path, source: Source) -> None:
+    _write_csv(frames, path, source, "\t")
 
 
-def _write_parquet(frame: pl.DataFrame, path: Path, source: Source) -> None:
+def _write_parquet(frames: Frames, path: Path, source: Source) -> None:
     from pyarrow import parquet
 
-    parquet.write_table(frame.to_arrow(), path, compression="zstd")
+    tables = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
-def _write_excel(frame: pl.DataFrame, path: Path, source: Source) -> None:
+def _write_excel(frames: Frames, path: Path, source: Source) -> None:
     import xlsxwriter
 
+    frame = pl.concat(frames)
     if frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
         raise DataError(
             f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns. Write .csv or .parquet."
@@ -143,9 +176,10 @@ def _write_excel(frame: pl.DataFrame, path: Path, source: Source) -> None:
     path.write_bytes(content.getbuffer())
 
 
-def _write_stata(frame: pl.DataFrame, path: Path, source: Source) -> None:
+def _write_stata(frames: Frames, path: Path, source: Source) -> None:
     import pyreadstat
 
+    frame = pl.concat(frames)
     names = _stata_names(frame.columns)
     frame = _with_long_integers_as_text(frame, EXACT_INTEGERS)
     frame = frame.with_columns(pl.selectors.string(include_categorical=True).cast(pl.String))

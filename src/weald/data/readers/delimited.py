@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -20,14 +20,51 @@ _SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 2**15
 _LONGEST_CELL = 2**31 - 1
 _BLOCK_BYTES = 2**22
+STREAMED_BYTES = 2**25
 
 
 def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
-    csv.field_size_limit(_LONGEST_CELL)
-    text = _Text(_as_utf8(content, reading.encoding), reading)
+    text = _Text(content, reading)
+    return _rows(text, *_header(text, reading), reading)
+
+
+def read_delimited_blocks(file: BinaryIO, reading: Reading) -> Iterator[tuple[Any, Source]]:
+    """The same rows, a block at a time. The first block decides the columns and the decimal mark."""
+    content = _next_block(file)
+    text = _Text(content, reading)
+    names, first_line = _header(text, reading)
+    first, source = _rows(text, names, first_line, reading)
+    yield first, source
+
+    columns, decimal, lines_before = first.column_names, source.decimal, content.count(b"\n")
+    names = [name or f"column_{j}" * (f"column_{j}" in columns) for j, name in enumerate(names, 1)]
+    later = reading.replace(separator=text.separator)
+    while content := _next_block(file):
+        table, source = _rows(_Text(content, later, lines_before), names, first_line, reading)
+        if table.column_names != columns:
+            raise DataError(f"a column with no name has values after line {lines_before:,}. Name it.")
+        yield table, replace(source, decimal=decimal)
+        lines_before += content.count(b"\n")
+
+
+def _next_block(file: BinaryIO) -> bytes:
+    """Whole lines. The last is neither inside a quotation nor empty, which would pass for a margin."""
+    lines = [file.read(STREAMED_BYTES)]
+    if b"\0" in lines[0][:1024]:  # UTF-16, in which not every 0x0A byte ends a line.
+        return lines[0] + file.read()
+    n_quotes = lines[0].count(b'"')
+    for line in file:
+        lines.append(line)
+        n_quotes += line.count(b'"')
+        if n_quotes % 2 == 0 and line.strip(f'{_SEPARATORS}" \r\n'.encode()):
+            break
+    return b"".join(lines)
+
+
+def _header(text: "_Text", reading: Reading) -> tuple[list[str], int]:
+    """The columns' names, and the number of the table's first line."""
     head = grid.first_filled(text.lines())
     names = grid.column_names(head, reading)
-    has_header = reading.header_row is not None
     rivals = [sign for sign in ";\t" if "".join(names).count(sign) >= max(1, len(names) - 1)]
     if rivals and reading.separator is None:
         raise DataError(
@@ -35,19 +72,25 @@ def read_delimited(content: bytes, reading: Reading) -> tuple[Any, Source]:
         )
     if len(head) > 1 and all(line.cells[len(names) :] == [""] for line in head[1:]):
         names.append("")  # A separator ends each row, but not the header.
-    first_line = head[0].number
+    return names, head[0].number
+
+
+def _rows(text: "_Text", names: list[str], first_line: int, reading: Reading) -> tuple[Any, Source]:
+    has_header = reading.header_row is not None and text.lines_before == 0
     if len(names) == 1:
         text.keep_blank_lines(first_line)
     columns = text.columns(len(names), first_line, has_header)
 
     def line_of(row: int) -> int:
-        return next(islice(text.lines(first_line), row + has_header, None), head[-1]).number
+        return next(
+            (line.number for line in islice(text.lines(first_line), row + has_header, None)), first_line
+        )
 
     table, source = grid.without_margins(names, columns, reading, line_of)
     return table, replace(source, decimal=source.decimal or ("." if text.separator == "," else None))
 
 
-def _as_utf8(content: bytes, encoding: str | None) -> bytes:
+def _as_utf8(content: bytes, encoding: str | None, lines_before: int) -> bytes:
     if encoding is None and content.isascii():
         return content
     try:
@@ -55,7 +98,7 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     except LookupError as error:
         raise SettingError(f"There is no text encoding called {encoding!r}.") from error
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = lines_before + content.count(b"\n", 0, error.start) + 1
         raise DataError(
             f"line {line} is not {encoding or 'UTF-8'} text. Give the file's encoding, such as "
             "encoding='cp1252' (Windows) or encoding='utf-16'."
@@ -65,8 +108,10 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
 class _Text:
     """The text of a file, in which ignored lines have been emptied so that the others keep their numbers."""
 
-    def __init__(self, content: bytes, reading: Reading) -> None:
-        self.content, self._ignored = content, grid.ignored_lines(reading)
+    def __init__(self, content: bytes, reading: Reading, lines_before: int = 0) -> None:
+        csv.field_size_limit(_LONGEST_CELL)
+        self.content, self.lines_before = _as_utf8(content, reading.encoding, lines_before), lines_before
+        self._ignored = {number for number in grid.ignored_lines(reading) if number > lines_before}
         if self._ignored:
             self.content = b"\n".join(b"" if n in self._ignored else line for n, line in self._numbered())
         self.separator = "\t" if reading.separator in ("tab", "\\t") else reading.separator or self._sniff()
@@ -75,21 +120,24 @@ class _Text:
 
     def lines(self, first: int = 1, strict: bool = False) -> Iterator[Line]:
         """The lines that are not blank, from line `first` on. This is slow, and serves to name places."""
-        reader, number = csv.reader(self._stream(), delimiter=self.separator, strict=strict), 1
+        reader, number = (
+            csv.reader(self._stream(), delimiter=self.separator, strict=strict),
+            self.lines_before + 1,
+        )
         while True:
             try:
                 cells = next(reader)
             except StopIteration:
                 return
             except csv.Error as error:
-                if reader.line_num > number:
+                if self.lines_before + reader.line_num > number:
                     raise DataError(
                         f"the quotation mark on line {number} is never closed. Correct it."
                     ) from error
                 cells = []
             if number >= first and (len(cells) > 1 or (cells and not cells[0].isspace())):
                 yield Line(number, cells)
-            number = reader.line_num + 1
+            number = self.lines_before + reader.line_num + 1
 
     def keep_blank_lines(self, first_line: int) -> None:
         """In a file of one column, a blank line among the rows is how a gap is written."""
@@ -103,7 +151,9 @@ class _Text:
         first_row = next(islice(self.lines(first_line), has_header, None), None)
         if first_row is None:
             return [pa.nulls(0, pa.string())] * width
-        start = sum(len(line.encode()) for line in islice(self._stream(), first_row.number - 1))
+        start = sum(
+            len(line.encode()) for line in islice(self._stream(), first_row.number - 1 - self.lines_before)
+        )
         try:
             table = self._parse(memoryview(self.content)[start:], width)
         except pa.ArrowInvalid:
@@ -132,7 +182,7 @@ class _Text:
         )
 
     def _refuse_ragged_lines(self, width: int, first_line: int) -> None:
-        for line in islice(self.lines(first_line), 1, None):
+        for line in self.lines(first_line + 1):
             if len(line.cells) != width:
                 raise DataError(
                     f"line {line.number} has {counted(len(line.cells), 'field')}, but line {first_line} has "
@@ -141,7 +191,7 @@ class _Text:
                 )
 
     def _numbered(self) -> Iterator[tuple[int, bytes]]:
-        return enumerate(self.content.splitlines(), 1)
+        return enumerate(self.content.splitlines(), self.lines_before + 1)
 
     def _stream(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="")

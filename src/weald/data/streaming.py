@@ -1,0 +1,130 @@
+"""Reading a file a run of rows at a time, so that its size does not decide the memory used."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from weald.data.pieces import Job, Pieces, Result
+from weald.data.readers.files import find_file, is_delimited, is_parquet, read_text_blocks, reading_from
+from weald.data.source import Source
+from weald.data.table import Data, Table, checked, from_arrow_table, to_table
+from weald.runtime.progress import Progress
+from weald.runtime.threads import checkpoint
+from weald.settings.reading import Reading
+
+if TYPE_CHECKING:
+    from weald.data.readers.parquet import Stretch
+
+LARGE_CELLS = 2**25
+LARGE_TEXT_BYTES = 2**28
+CELLS_PER_BATCH = 2**22
+
+_USUAL_COMPRESSION = 4
+
+
+class FilePieces(Pieces):
+    """Parquet on disk. `copy` is the temporary folder that holds it, if it was made from a text file."""
+
+    def __init__(self, stretches: "list[Stretch]", source: Source, copy: Any = None) -> None:
+        self.stretches, self.source, self.copy = stretches, source, copy
+        self.names = stretches[0].schema.names
+        self.starts = np.cumsum([0, *(stretch.n_rows for stretch in stretches)])
+
+    def each_column(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+        def column(name: str) -> Table:
+            checkpoint()
+            progress.advance()
+            whole = pa.concat_tables(stretch.read([name]) for stretch in self.stretches)
+            return from_arrow_table(whole, self.source)
+
+        with Progress("Reading columns", len(names)) as progress:
+            results = [job(column(name)) for name in names]
+        pa.default_memory_pool().release_unused()
+        return results
+
+    def each_piece(
+        self, job_for: Callable[[slice], Job[Result] | None], names: Sequence[str]
+    ) -> list[Result]:
+        results = []
+        with Progress("Reading rows", int(self.starts[-1])) as progress:
+            for rows, table in self.tables(names, lambda rows: job_for(rows) is not None):
+                if job := job_for(rows):
+                    results.append(job(table))
+                progress.advance(table.n_rows)
+        pa.default_memory_pool().release_unused()
+        return results
+
+    def tables(
+        self, names: Sequence[str], is_wanted: Callable[[slice], bool] = bool
+    ) -> Iterator[tuple[slice, Table]]:
+        for stretch, start in zip(self.stretches, self.starts.tolist(), strict=False):
+            if is_wanted(slice(start, start + stretch.n_rows)):
+                for batch in stretch.batches(names, max(1024, CELLS_PER_BATCH // len(names))):
+                    checkpoint()
+                    rows = slice(start, start + len(batch))
+                    yield rows, from_arrow_table(batch, self.source.from_row(start))
+                    start = rows.stop
+
+
+def in_pieces(data: Data, reading: Reading, always: bool = False) -> FilePieces | None:
+    """The pieces of Parquet or of a text file, if it is large or they are `always` wanted."""
+    if not isinstance(data, str | os.PathLike) or (name := os.fspath(data)) == "-":
+        return None
+    path = find_file(name)
+    if is_parquet(path):
+        pieces = _parquet_pieces(name, path, reading)
+        return pieces if always or pieces.starts[-1] * len(pieces.names) > LARGE_CELLS else None
+    return _copy_as_parquet(name, reading) if _is_large_text(path) else None
+
+
+def table_blocks(name: str, reading: Reading) -> Iterator[Table]:
+    """A file's rows in order, as one table or, if it is large, as many."""
+    path = None if name == "-" else find_file(name)
+    if path is None or _is_large_text(path):
+        return (checked(from_arrow_table(*block), reading) for block in read_text_blocks(name, reading))
+    if pieces := in_pieces(name, reading):
+        return (table for _, table in pieces.tables(pieces.names))
+    return iter([to_table(name, reading)])
+
+
+def _is_large_text(path: Path) -> bool:
+    size = path.stat().st_size * (_USUAL_COMPRESSION if path.suffix.lower() == ".gz" else 1)
+    return is_delimited(path) and size > LARGE_TEXT_BYTES
+
+
+def _parquet_pieces(name: str, path: Path, reading: Reading) -> FilePieces:
+    from weald.data.readers.parquet import list_stretches
+
+    with reading_from(name):
+        pieces = FilePieces(list_stretches(path), Source(reading, path.name))
+    checked(pieces.as_table(), reading)
+    return pieces
+
+
+def _copy_as_parquet(name: str, reading: Reading) -> FilePieces:
+    """A column's kind depends on all its cells, and Parquet gives them cheaply. They stay text."""
+    from pyarrow import parquet
+
+    from weald.data.readers.parquet import list_stretches
+
+    blocks, folder = read_text_blocks(name, reading), tempfile.TemporaryDirectory(prefix="weald-")
+    first, source = next(blocks)
+    checked(from_arrow_table(first, source), reading)
+    path = Path(folder.name, "cells.parquet")
+    with (
+        parquet.ParquetWriter(
+            path, first.schema, compression="lz4", use_dictionary=False, write_statistics=False
+        ) as writer,
+        Progress("Reading rows", None) as progress,
+    ):
+        for table in chain([first], (table for table, _ in blocks)):
+            writer.write_table(table)
+            progress.advance(len(table))
+    return FilePieces(list_stretches(path), replace(source.from_row(0), empty_rows=None), folder)
