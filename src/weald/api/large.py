@@ -1,0 +1,74 @@
+"""Data that stay where they are: in a large file, or on a Dask cluster."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from weald.data.pieces import Job, Result
+from weald.data.streaming import in_pieces, table_blocks
+from weald.data.table import Data, Table, is_dask
+from weald.errors import SettingError
+from weald.settings.reading import Reading
+
+_command_client: ContextVar[Any] = ContextVar("client", default=None)
+
+
+@contextlib.contextmanager
+def on_cluster(scheduler: str | None, n_workers: int | None) -> Iterator[None]:
+    """Within this, the work on a file goes to a cluster too, if either argument is given."""
+    if scheduler is None and n_workers is None:
+        yield
+        return
+    if n_workers is not None and n_workers < 1:
+        raise SettingError(f"workers must be at least 1, not {n_workers}.")
+    require_dask()
+    from weald.cluster.session import connected
+
+    with connected(scheduler, n_workers) as client:
+        token = _command_client.set(client)
+        try:
+            yield
+        finally:
+            _command_client.reset(token)
+
+
+def require_dask() -> None:
+    try:
+        importlib.import_module("distributed")
+    except ImportError as error:
+        raise SettingError("A cluster needs Dask. Install it with: pip install 'weald[dask]'") from error
+
+
+def is_for_cluster(data: Data) -> bool:
+    return is_dask(data) or _command_client.get() is not None
+
+
+@contextlib.contextmanager
+def left_in_place(data: Data, options: Reading, streams: bool = False) -> Iterator[Data]:
+    """`data` as a table in pieces, if it is for a cluster, or is a large file and the learner `streams`."""
+    if not (streams or is_for_cluster(data)):
+        yield data
+    elif not is_for_cluster(data):
+        files = in_pieces(data, options)
+        yield files.as_table() if files else data
+    else:
+        require_dask()
+        from weald.cluster.session import current_client
+        from weald.cluster.tables import pieces_on
+
+        reading = Reading(**options.values_for(Reading))  # Workers get these, without any array among them.
+        pieces = pieces_on(current_client(), data, reading)
+        with pieces.held():
+            yield pieces.as_table()
+
+
+def each_block(name: str, reading: Reading, job: Job[Result]) -> Iterator[tuple[Result, Table]]:
+    """Each block of a file's rows, after the result of a job on it."""
+    tables = table_blocks(name, reading)
+    if (client := _command_client.get()) is None:
+        return ((job(table), table) for table in tables)
+    from weald.cluster import tables as remote
+
+    return remote.each_block(client, job, tables)

@@ -1,0 +1,136 @@
+"""Reaching a cluster, and waiting for it. No wait is without a limit."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import distributed
+from dask.utils import parse_timedelta
+from distributed.scheduler import KilledWorker
+
+from weald.errors import WealdError
+from weald.runtime.progress import Progress
+from weald.runtime.threads import checkpoint, thread_count
+
+Result = TypeVar("Result")
+
+_TIME_LIMIT = "30 minutes"
+_SECONDS_WITHOUT_WORKERS = 60.0
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class ClusterError(WealdError):
+    """The cluster is not there, or cannot finish the work."""
+
+
+@contextlib.contextmanager
+def connected(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
+    """A client of a running scheduler, or of new processes on this machine that listen on loopback only."""
+    with contextlib.ExitStack() as stack:
+        if n_workers is None:
+            try:
+                client = distributed.Client(scheduler)
+            except (OSError, ValueError) as error:
+                raise ClusterError(f"No Dask scheduler answers at {scheduler!r}: {error}") from error
+        else:
+            cluster = distributed.LocalCluster(
+                n_workers=n_workers,
+                threads_per_worker=max(1, thread_count(None) // n_workers),
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # Health pages are served even without a dashboard.
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            client = distributed.Client(stack.enter_context(cluster), direct_to_workers=True)
+        yield stack.enter_context(client)
+
+
+def current_client() -> Any:
+    try:
+        return distributed.get_client()
+    except ValueError as error:
+        raise ClusterError(
+            "A Dask DataFrame is fitted on a cluster, and there is none. Start one with "
+            "dask.distributed.Client(), or call compute() to fit in this process."
+        ) from error
+
+
+def time_limit() -> float:
+    """The seconds that any one answer may take."""
+    return float(parse_timedelta(dask.config.get("weald.timeout", _TIME_LIMIT)))
+
+
+def workers_of(client: Any) -> dict[str, int]:
+    """Each worker's number of threads, by address. With none, it waits a while for one to start."""
+    limit = min(time_limit(), _SECONDS_WITHOUT_WORKERS)
+    deadline = time.monotonic() + limit
+    while True:
+        try:
+            workers: dict[str, int] = client.nthreads(callback_timeout=limit)
+        except (OSError, AttributeError) as error:  # A client that has closed has no scheduler.
+            raise ClusterError("The Dask scheduler does not answer. Check that it is running.") from error
+        if workers:
+            return workers
+        if time.monotonic() > deadline:
+            raise ClusterError(f"The cluster has had no workers for {limit:g} seconds. Start some.")
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def patiently(attempt: Callable[[float], Result], check: Callable[[], object]) -> Result:
+    """Repeat `attempt(seconds)` while it times out. In between, `check` may give up by raising."""
+    started = time.monotonic()
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return attempt(_SECONDS_BETWEEN_LOOKS)
+        checkpoint()
+        check()
+        if time.monotonic() - started > time_limit():
+            raise ClusterError(
+                f"The cluster has not answered for {time_limit():g} seconds. If its work is just slow, "
+                "raise the Dask setting weald.timeout."
+            )
+
+
+def results_of(client: Any, tasks: Sequence[Any], progress: Progress | None = None) -> list[Any]:
+    """Run delayed tasks. The scheduler repeats those that a lost worker took with it."""
+    results = []
+    with holding(client, tasks) as futures:
+        for future in futures:
+            results.append(result_of(client, future))
+            if progress:
+                progress.advance()
+    return results
+
+
+def result_of(client: Any, future: Any, check: Callable[[], object] | None = None) -> Any:
+    try:
+        patiently(partial(distributed.wait, future), check or partial(workers_of, client))
+        return future.result(time_limit())
+    except KilledWorker as error:
+        raise ClusterError(
+            "Several workers died on the same task, most likely for want of memory. Give each more, or use "
+            "smaller partitions."
+        ) from error
+    except (CancelledError, TimeoutError) as error:
+        raise ClusterError(
+            "The cluster has lost data that it cannot make again, or has shut down. Rows that were scattered "
+            "are lost with their worker; rows that are read from files are not."
+        ) from error
+
+
+@contextlib.contextmanager
+def holding(client: Any, tasks: Sequence[Any]) -> Iterator[list[Any]]:
+    """The futures of delayed tasks. Their memory is freed on leaving, even if a traceback refers to them."""
+    # Outcomes and weights travel inside tasks, where the scheduler keeps them to repeat lost work.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        futures = client.compute(list(tasks)) if tasks else []
+    try:
+        yield futures
+    finally:
+        for future in futures:
+            future.release()

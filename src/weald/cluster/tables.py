@@ -1,0 +1,74 @@
+"""From what the user gave to pieces on a cluster, and predictions for a Dask DataFrame."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import dask.array
+import distributed
+import numpy as np
+import pyarrow as pa
+from dask import delayed
+
+from weald.cluster.pieces import ClusterPieces, Task
+from weald.cluster.session import results_of, workers_of
+from weald.data.pieces import Job, Result
+from weald.data.source import Source
+from weald.data.streaming import in_pieces
+from weald.data.table import Data, Table, checked, is_dask, to_table
+from weald.errors import DataError, WealdWarning
+from weald.settings.reading import Reading
+
+
+def pieces_on(client: Any, data: Data, reading: Reading) -> ClusterPieces:
+    """A Dask DataFrame's partitions; or a file, which the workers read if it is Parquet or large."""
+    if is_dask(data):
+        empty = _empty_table(data, reading)
+        return ClusterPieces(client, data.to_delayed(), empty.names, empty.source, "pandas")
+    if files := in_pieces(data, reading, always=True):
+        recipes = [delayed(partial(stretch.read, files.names))() for stretch in files.stretches]
+        return ClusterPieces(client, recipes, files.names, files.source, files.library, files)
+    table = to_table(data, reading)
+    return ClusterPieces(client, [_sent(table)], table.names, table.source.from_row(0), table.library)
+
+
+def each_block(client: Any, job: Job[Result], tables: Iterator[Table]) -> Iterator[tuple[Result, Table]]:
+    """Do a job on each of a file's blocks, in order, with no more of them in hand than there are threads."""
+    first_row = 0
+    while wave := list(islice(tables, sum(workers_of(client).values()))):
+        tasks = []
+        for table in wave:
+            tasks.append(delayed(Task(job, table.source.from_row(first_row), table.n_rows))(_sent(table)))
+            first_row += table.n_rows
+        yield from zip(results_of(client, tasks), wave, strict=True)
+
+
+def predict_partitions(frame: Any, predict: Callable[[Table], Any], reading: Reading | None) -> Any:
+    """A lazy Dask array, with a chunk for each partition. The columns are checked at once."""
+    empty = _empty_table(frame, reading)
+    like = predict(empty)
+    job = delayed(partial(_predict_partition, predict, empty.source))
+    chunks = [
+        dask.array.from_delayed(job(part, number), (np.nan, *like.shape[1:]), like.dtype)
+        for number, part in enumerate(frame.to_delayed())
+    ]
+    return dask.array.concatenate(chunks, allow_unknown_chunksizes=True)
+
+
+def _sent(table: Table) -> Any:
+    return delayed(pa.table({name: table.raw(name) for name in table.names}))
+
+
+def _empty_table(frame: Any, reading: Reading | None) -> Table:
+    if not hasattr(frame, "columns"):
+        raise DataError("Of Dask's collections, only a DataFrame is a table. Use dask.dataframe.from_array.")
+    return checked(to_table(frame._meta, reading), reading)
+
+
+def _predict_partition(predict: Callable[[Table], Any], source: Source, part: Any, number: int) -> Any:
+    def warn(message: str) -> None:
+        distributed.warn(f"In partition {number}: {message}", WealdWarning)  # It reaches the client too.
+
+    return predict(replace(to_table(part), source=replace(source, warn=warn)))
