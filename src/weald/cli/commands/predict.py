@@ -1,16 +1,27 @@
 """`weald predict`."""
 
 import argparse
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from weald.api.model import load
+from weald.api.large import each_block
+from weald.api.model import Model, load
 from weald.cli.fitting import DATA_HELP, check_outputs
 from weald.cli.flags import add_settings, given_settings
-from weald.data.table import to_table
-from weald.data.writers import write_table, writer_for
+from weald.data.table import Table
+from weald.data.writers import write_blocks, writer_for
+from weald.errors import WealdWarning, counted
+from weald.runtime.progress import Progress
 from weald.settings.reading import NewRows
 
 HELP = "Predict with a saved model: a row out for each row in, in the same order."
+
+_MOST_WARNINGS = 3
+_Scored = tuple[dict[str, Any], list[str]]
+"""A block's new columns, and any warning about its rows."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,12 +46,37 @@ def run(arguments: argparse.Namespace) -> None:
     writer_for(arguments.output)  # An unknown format is refused before the work.
     model = load(arguments.model)
     model.n_jobs = arguments.n_jobs
-    table = to_table(arguments.data, NewRows.from_keywords(given_settings(arguments, NewRows)))
-    raw = model.predict_raw(table, n_estimators=arguments.n_estimators)
+    reading = NewRows.from_keywords(given_settings(arguments, NewRows))
+    results = each_block(arguments.data, reading, partial(_new_columns, model, arguments.n_estimators))
+    write_blocks(
+        arguments.output, _with_warnings(results), None if arguments.keep == [] else arguments.keep or []
+    )
+
+
+def _new_columns(model: Model[Any, Any], n_estimators: int | None, table: Table) -> _Scored:
+    surprises: list[str] = []
+    table = replace(table, source=replace(table.source, warn=surprises.append))
+    raw = model.predict_raw(table, n_estimators=n_estimators)
     new: dict[str, Any] = {"prediction": model._predictions(raw)}
     if model.classes is not None:
         new |= {
             f"probability_{label}": p
             for label, p in zip(model.classes, model._probabilities(raw).T, strict=True)
         }
-    write_table(arguments.output, new, table, table.names if arguments.keep == [] else arguments.keep or [])
+    return new, surprises
+
+
+def _with_warnings(blocks: Iterator[tuple[_Scored, Table]]) -> Iterator[tuple[dict[str, Any], Table]]:
+    """A large file could give much the same warning for every block, so only the first few are shown."""
+    found, n_rows = list[tuple[str, str]](), 0
+    with Progress("Predicting", None) as progress:
+        for (new, surprises), table in blocks:
+            found += [(f"In rows {n_rows + 1:,} to {n_rows + table.n_rows:,}: ", text) for text in surprises]
+            n_rows += table.n_rows
+            progress.advance(table.n_rows)
+            yield new, table
+    messages = [text if n_rows == table.n_rows else rows + text for rows, text in found[:_MOST_WARNINGS]]
+    if len(found) > _MOST_WARNINGS:
+        messages.append(f"There are more in {counted(len(found) - _MOST_WARNINGS, 'later block')} of rows.")
+    for message in messages:
+        warnings.warn(message, WealdWarning, stacklevel=1)
