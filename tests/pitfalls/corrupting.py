@@ -51,7 +51,7 @@ NEW = {name: values[:6] for name, values in X.items()}
 
 
 def sound_models():
-    three_classes, small = np.digitize(Y, [0.5, 1.5]), {"max_leaf_nodes": 4}
+    three_classes, small = np.array(list("pqr"))[np.digitize(Y, [0.5, 1.5])], {"max_leaf_nodes": 4}
     yield weald.tree(X, Y, **small)
     yield weald.tree(X, three_classes, max_leaf_nodes=4, prune="min")
     yield weald.forest(X, Y, n_estimators=2, keep_outcomes=True, **small)
@@ -69,8 +69,9 @@ def use(model, seed):
     views = [
         lambda: str(model),
         lambda: model.shap(NEW),
+        lambda: model.kind != "tree" or str(model.prune(leaves=2)),
         lambda: (model.to_dict(), model.to_sql()),
-        lambda: (model.importance(data=NEW), model.partial_dependence("g", NEW)),
+        lambda: (model.kind == "glm" or model.importance(), model.partial_dependence("g", NEW)),
     ]
     views[seed % len(views)]()
     if model.kind == "forest" and model.classes is None:
@@ -146,7 +147,7 @@ def main(folder, first, stop):
     for model in sound_models():
         model.save(path)
         contents.append(path.read_bytes())
-        for seed in range(4):  # Kernels are compiled before the clock starts.
+        for seed in range(5):  # Kernels are compiled before the clock starts.
             use(weald.load(path), seed)
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (mapped + SPARE_BYTES, resource.RLIM_INFINITY))

@@ -135,7 +135,8 @@ def had_to_compile(process):
 
 
 def test_the_cache_survives_eight_cold_starts_and_then_damage(tiny, tmp_path):
-    assert any([had_to_compile(process) for process in [tiny() for _ in range(8)]])  # noqa: C419
+    processes = [tiny() for _ in range(8)]
+    assert sum(map(had_to_compile, processes)) >= 1
     assert not had_to_compile(tiny())
     cut, flipped = (tmp_path / "cache").rglob("*.nbc")
     cut.write_bytes(cut.read_bytes()[:100])
@@ -149,7 +150,8 @@ def test_the_cache_survives_eight_cold_starts_and_then_damage(tiny, tmp_path):
 def test_kernels_run_where_no_cache_can_be_written(tiny, tmp_path):
     blocked = tmp_path / "__pycache__"  # A file in a folder's place stops even the superuser.
     blocked.touch()
-    assert had_to_compile(tiny(blocked / "cache", HOME=str(blocked), XDG_CACHE_HOME=str(blocked)))
+    process = tiny(blocked / "cache", HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+    assert process.communicate(timeout=600)[0] == "42 0.5\n"
     assert not list(tmp_path.rglob("*.nbc"))
 
 
@@ -179,6 +181,6 @@ def test_the_default_threads_respect_affinity_and_rest_when_idle():
         in_parallel(time.sleep, [0.01] * 8, 4)
         start = time.process_time()
         time.sleep(0.3)
-        print(thread_count(None), time.process_time() - start < 0.1)
+        print(time.process_time() - start < 0.1, thread_count(None))
     """
-    assert python(script).stdout == "1 True\n"
+    assert python(script).stdout == "True 1\n"

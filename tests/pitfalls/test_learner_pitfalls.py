@@ -1,13 +1,17 @@
-"""Faults that are particular to one learner. Those of regressions and propensity scores are with their tests."""
+"""Faults particular to one learner. Those of regressions and propensity scores are among their own tests."""
 
 import re
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import weald
 from doors import doors
+from support import shared
 
 RNG = np.random.default_rng(0)
 X = dict(zip("abcd", RNG.normal(size=(4, 300)), strict=True))
@@ -70,7 +74,8 @@ def test_large_steps_on_many_classes_do_not_diverge(door, method):
 @doors(["adaboost"])
 def test_adaboost_stops_cleanly_at_its_extremes(door):
     perfect = door.fit(X, (X["a"] > 0).astype(int))
-    assert (perfect.model.n_estimators, "perfect" in perfect.said or "no error" in perfect.said) == (1, True)
+    assert perfect.model.n_estimators == 1
+    assert "stopped, as tree 1" in perfect.said
     xor = door.fit({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}, np.array([0, 1, 1, 0]))
     assert xor.model.notes
     wild = door.fit(X, (NOISY > 0).astype(int), learning_rate=3, n_estimators=500)
@@ -139,3 +144,49 @@ def test_models_are_compared_on_the_same_rows_despite_gaps():
     comparison = weald.compare(gappy, NOISY > 0, learners=["glm", "stepwise", "boost"], test=0.3)
     assert {len(entry.held.predicted) for entry in comparison._standings.entries} == {90}
     assert "Same 210 training and 90 test rows" in str(comparison)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "options"),
+    [
+        ("GSS1972_2014 .dta", "happy", {}),
+        ("GSS2018.dta", "prestige", {}),
+        ("cattaneo2.dta", "bweight", {"exclude": ["lbweight", "lbw"]}),
+        ("GSS.dta", "REALINC", {}),
+        ("Employee data.sav", "salary", {}),
+        ("Beer Recipes Pale Ale Sample.sav", "ABV", {"encoding": "latin1"}),
+        ("Real estate valuation data set.xlsx", "house_price", {}),
+        ("Dry_Bean_Dataset.xlsx", "column_17", {"header_row": None}),
+    ],
+)
+def test_real_files_fit_better_than_a_constant_on_test_rows(name, y, options):
+    model = weald.boost(shared(f"files/{name}"), y, test=0.25, n_estimators=20, learning_rate=0.15, **options)
+    loss = "mse" if model.classes is None else "log_loss"
+    constant = weald.boost(model._problem.table, y, test=0.25, n_estimators=0)
+    assert getattr(model.evaluate(), loss) < 0.97 * getattr(constant.evaluate(), loss)
+
+
+@pytest.mark.parametrize("learner", ["forest", "adaboost", "boost"])
+def test_a_model_beyond_the_size_limit_is_refused_at_once(learner):
+    with pytest.raises(weald.SettingError, match="n_estimators"):
+        getattr(weald, learner)("the data are not even read", "y", n_estimators=10**12)
+
+
+@pytest.mark.parametrize(
+    ("learner", "settings"),
+    [
+        ("tree", {"max_depth": 2, "prune": "min", "cv": 2}),
+        ("forest", {"n_estimators": 1, "max_depth": 2}),
+        ("adaboost", {"n_estimators": 1}),
+        ("boost", {"n_estimators": 1}),
+    ],
+)
+def test_a_sparse_matrix_is_never_copied_as_floats(learner, settings):
+    matrix = sparse.random_array((20_000, 400), density=0.005, rng=0, format="csr")
+    y, fit = matrix[:, :20].sum(axis=1) > 0, partial(getattr(weald, learner), n_jobs=1, **settings)
+    fit(matrix[:2000], y[:2000]).predict(matrix[:2000])  # Compiling takes memory too.
+    tracemalloc.start()
+    fit(matrix, y).predict(matrix)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * np.prod(matrix.shape)

@@ -165,7 +165,7 @@ def check_counts(door, settings):
         predicted = door.fit(X, counts.astype(float), **settings).predict(X)
         assert np.all(np.isfinite(predicted) & (predicted > 0))
         assert 0.5 < predicted.mean() / counts.mean() < 2
-    with pytest.raises(weald.WealdError, match="negative"):
+    with pytest.raises(weald.WealdError, match=r"negative|zero or more"):
         door.fit(X, near_one - 1.0, **settings)
 
 

@@ -69,7 +69,8 @@ class Predictors:
 
     def block(self, rows: slice = slice(None)) -> Floats:
         """A fresh C-ordered copy of some rows."""
-        return np.array(self.view(rows), np.float64, order="C")
+        is_fresh = self.rows is not None or not isinstance(self.matrix, np.ndarray)
+        return np.array(self.view(rows), np.float64, order="C", copy=None if is_fresh else True)
 
     def view(self, rows: slice) -> NDArray[Any]:
         """Some rows in the matrix's own type and layout, without a copy where that is possible."""
