@@ -53,7 +53,7 @@ def test_standard_errors_of_shuffling_match_the_spread_over_new_samples():
 
 @pytest.mark.parametrize("kind", ["permutation", "drop"])
 def test_an_overfitted_model_gets_no_credit_from_its_training_rows(kind):
-    X = np.random.default_rng(0).normal(size=(60, 31))
+    X = np.random.default_rng(0).normal(size=(40, 21))
     model = weald.glm(X[:, 1:], X[:, 0])
     flattered = model.importance(kind, X[:, 1:], y=X[:, 0])
 

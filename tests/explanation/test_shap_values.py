@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import weald
 from random_models import SCHEMA, SHAPES, chain_model, random_model, random_rows
 from weald.engine.trees import LEAF
 
@@ -74,6 +75,13 @@ def test_values_add_up_to_the_raw_prediction(shape, seed, n_rows, n_rounds):
     assert_allclose(found.base_values + found.values.sum(axis=1), model.predict_raw(rows), atol=1e-12)
     assert_allclose(found.interactions.sum(axis=2), found.values, atol=1e-12)
     assert_array_equal(found.interactions, found.interactions.swapaxes(1, 2))
+
+
+def test_new_rows_need_no_usable_weights():
+    rows = {"x": [1.0, 2, 3, 4], "w": [1, 2, 1, 2]}
+    model = weald.glm(rows, [1, 2, 3, 4.5], weights="w")
+
+    assert_array_equal(model.shap(rows | {"w": [0, None, -1, 0]}).values, model.shap().values)
 
 
 def test_a_model_without_trees_credits_nothing():

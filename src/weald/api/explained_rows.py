@@ -18,7 +18,9 @@ from weald.settings.base import About, Setting
 
 
 class ExplainedRows(Predicting[P, D]):
-    def _rows(self, data: Data | None, with_offset: bool = True, **roles: Any) -> Rows:
+    def _rows(
+        self, data: Data | None, *, with_offset: bool = True, weighted: bool = True, **roles: Any
+    ) -> Rows:
         """`data`, or else the training rows. Weights are used if the table has them."""
         check_roles(roles, data, ["weights", "offset", "exposure"])
         if data is None:
@@ -28,7 +30,7 @@ class ExplainedRows(Predicting[P, D]):
             )
         table, layout = to_table(data), self._fitted.layout
         everyone, weights = np.ones(table.n_rows, np.bool_), roles.get("weights")
-        if weights is None and (name := layout.roles.get("weights")):
+        if weighted and weights is None and (name := layout.roles.get("weights")):
             weights = table.lookup(name)
         return Rows(
             read_predictors(table, layout.schema),

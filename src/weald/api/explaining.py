@@ -92,7 +92,7 @@ class Explaining(Effects[P, D], Judging[P, D]):
         offset, exposure : str or array, optional
             As in `predict_raw`. They are part of `base_values`.
         """
-        return self._shap_of(self._rows(data, offset=offset, exposure=exposure), interactions)
+        return self._shap_of(self._rows(data, weighted=False, offset=offset, exposure=exposure), interactions)
 
     def _shap(self, data: Data | None = None, max_rows: int | None = None) -> ShapValues:
         return self._shap_of(self._rows(data, with_offset=False).to_average(max_rows), interactions=False)

@@ -1,5 +1,6 @@
 """Exact SHAP values of an ensemble, where an unknown column follows the trees' training weights."""
 
+import math
 from functools import cache
 from itertools import pairwise
 
@@ -18,6 +19,7 @@ from weald.runtime.threads import blocks, checkpoint, in_parallel
 
 _ROWS_PER_BLOCK = 256
 _CELLS_PER_THREAD = 2**24
+_STEPS_PER_TREE = 2**30
 _NODES_PER_CALL = 2**15  # Ctrl-C is answered between calls.
 
 
@@ -54,8 +56,7 @@ class TreeShap:
         n_rows, n_columns, n_outputs = len(predictors), predictors.n_columns, self._ensemble.n_outputs
         values = np.empty((n_rows, n_columns, n_outputs))
         pairs = np.empty((n_rows, n_columns if interactions else 0, n_columns, n_outputs))
-        cells_per_row = pairs[:1].size + self._n_depths * self._n_points * (self._ensemble.trees.width + 2)
-        size = int(np.clip(_CELLS_PER_THREAD // cells_per_row, 1, _ROWS_PER_BLOCK))
+        size = self._rows_per_block(n_rows, pairs[:1].size, n_threads)
 
         def explain_block(rows: slice) -> None:
             self._fill(np.array(predictors.view(rows).T, np.float64, order="C"), values[rows], pairs[rows])
@@ -64,6 +65,20 @@ class TreeShap:
         with Progress("SHAP values", n_rows) as progress:
             in_parallel(explain_block, blocks(n_rows, size), n_threads)
         return values, pairs if interactions else None
+
+    def _rows_per_block(self, n_rows: int, n_pair_cells: int, n_threads: int) -> int:
+        """No row's values depend on its block, so blocks can suit the threads, the memory and Ctrl-C."""
+        trees = self._ensemble.trees
+        fair_share = 16 * math.ceil(n_rows / (16 * n_threads))  # In whole vectors.
+        cells = n_pair_cells + self._n_depths * self._n_points * (trees.width + 2)
+        steps = (
+            int(np.diff(trees.tree_start).max(initial=1))
+            * trees.width
+            * self._n_points ** (2 if n_pair_cells else 1)
+        )
+        return max(
+            1, min(_ROWS_PER_BLOCK, fair_share, _CELLS_PER_THREAD // cells, max(16, _STEPS_PER_TREE // steps))
+        )
 
     def _fill(self, block: Floats, values: Floats, pairs: Floats) -> None:
         ensemble, (n_columns, n_rows) = self._ensemble, block.shape
@@ -95,7 +110,7 @@ class TreeShap:
 
 def _aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     padded = np.zeros(size + 8)
     start = -padded.ctypes.data % 64 // 8
     return padded[start : start + size].reshape(shape)
