@@ -70,7 +70,8 @@ def test_regions_are_shaded_by_the_prediction_inside_them(seats, sales, splits):
 
     expected = SEQUENTIAL((predicted - scale[0]) / (scale[1] - scale[0]))
     assert_allclose(np.reshape(mesh.get_array(), (-1, 4)), expected, atol=0.01)
-    assert_allclose(first(figure, PathCollection).get_offsets(), seats.select("Price", "Age").to_numpy())
+    dots = first(figure, PathCollection).get_offsets().tolist()
+    assert sorted(map(tuple, dots)) == sorted(seats.select("Price", "Age").rows())
 
 
 def test_bars_are_the_importance_table_in_order(sales):

@@ -12,7 +12,7 @@ from weald import __version__
 from weald.data.schema import Schema, Variable
 from weald.errors import counted
 from weald.present.conditions import level_text
-from weald.present.document import Document, Grid
+from weald.present.document import Document, Grid, Note
 from weald.present.html import render
 from weald.present.plots.words import shortened
 from weald.runtime.atomic import PathLike, replacing
@@ -29,6 +29,11 @@ class Report:
     details: Mapping[str, Document]
     sources: Mapping[str, str]
     """The names of the data files, by what each was for. A table in memory has an empty name."""
+
+    @property
+    def opening(self) -> Document:
+        """The summary without its title, and with any warnings first."""
+        return sorted(self.summary[1:], key=lambda block: not (isinstance(block, Note) and block.level == "warning"))
 
 
 @dataclass(frozen=True)

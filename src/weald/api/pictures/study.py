@@ -11,14 +11,15 @@ from weald.api.propensity import Study
 from weald.errors import SettingError, listed
 from weald.present import guides
 from weald.present.curves import Curves
+from weald.present.document import Document, Line
 from weald.present.plots import study
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.curves import draw_curves
 from weald.present.plots.importance import draw_importance
+from weald.present.plots.words import capitalised
+from weald.present.propensity import CRITERION_NAMES
 from weald.present.report import Report, settings_document
 from weald.settings.pictures import StudyPicture, StudyPictureSettings
-
-_CRITERIA = {"es.mean": "Mean |SMD|", "es.max": "Largest |SMD|", "ks.mean": "Mean KS", "ks.max": "Largest KS"}
 
 
 class StudyGallery(Gallery):
@@ -29,7 +30,7 @@ class StudyGallery(Gallery):
 
     def report(self) -> Report:
         effect = {} if self.study._effects() is None else {"Effect": self.study.effect()._document()}
-        details = {"Settings": settings_document(self.study.settings)}
+        details: dict[str, Document] = {"Covariates": [Line(", ".join(self.study.covariates))], "Settings": settings_document(self.study.settings)}
         return Report(self.study._document(), effect, details, {"Data": self.study._data.table.source.name})
 
     def draw_balance(
@@ -52,8 +53,15 @@ class StudyGallery(Gallery):
         for search in searches:
             scores[search.label][np.searchsorted(sizes, search.rounds)] = search.criterion
         chosen = searches[0].chosen if len(searches) == 1 else None
-        path = Curves("Trees", _CRITERIA[self.findings.stop], sizes, scores, chosen)
-        draw_curves(canvas, path, "Imbalance by the number of trees")
+        path = Curves("Trees", capitalised(CRITERION_NAMES[self.findings.stop]), sizes, scores, chosen)
+        notes = (
+            [] if chosen is not None else [f"Trees kept: {'; '.join(f'{one.chosen:,}' for one in searches)}."]
+        )
+        if calibration := self._scores(period).calibration:
+            notes.append(
+                f"A linear correction then took it from {calibration[0]:.3f} to {calibration[1]:.3f}."
+            )
+        draw_curves(canvas, path, "Imbalance by the number of trees", *notes)
 
     def draw_importance(self, canvas: Canvas, top: int = 20, period: int = -1) -> None:
         if (influence := self._scores(period).influence) is None:

@@ -93,11 +93,7 @@ class Canvas:
     def rows(self, labels: Sequence[object], row_height: float = 17, width: float = 240) -> Axes:
         """Axes with a named row at y = 0, 1, ... from the top."""
         ax = self.panel(width, row_height * max(3, len(labels) + 0.2))
-        ax.set_yticks(range(len(labels)), [shortened(label, 40) for label in labels])
-        ax.set_ylim(len(labels) - 0.4, -0.6)
-        ax.tick_params(axis="y", length=0)
-        ax.spines["left"].set_visible(False)
-        ax.grid(axis="x")
+        name_rows(ax, labels)
         return ax
 
     def legend(self, handles: Sequence[Artist], labels: Sequence[object]) -> None:
@@ -166,6 +162,14 @@ class Canvas:
 
     def _resize(self, width: float, height: float) -> None:
         self.figure.set_size_inches(width / POINTS_PER_INCH, height / POINTS_PER_INCH)
+
+
+def name_rows(ax: Axes, labels: Sequence[object]) -> None:
+    ax.set_yticks(range(len(labels)), [shortened(label, 40) for label in labels])
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="x")
 
 
 @contextlib.contextmanager

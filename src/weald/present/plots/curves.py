@@ -11,7 +11,7 @@ from weald.present.plots.style import GREY, INK, PALE, SMALL, colour
 _MOST_MARKED = 40
 
 
-def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
+def draw_curves(canvas: Canvas, curves: Curves, title: str, *remarks: str) -> None:
     ax, sizes = canvas.panel(), np.asarray(curves.sizes)
     scores = {name: np.asarray(score) for name, score in curves.scores.items() if np.isfinite(score).any()}
     scores = dict(sorted(scores.items(), key=lambda item: item[0] == "test"))  # The curve that chose is blue.
@@ -46,7 +46,7 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str) -> None:
         _mark_choice(ax, curves.chosen)
     canvas.name_axes(ax, curves.size_name, curves.score_name)
     canvas.legend(lines, list(scores))
-    canvas.caption(title, *notes)
+    canvas.caption(title, *notes, *remarks)
 
 
 def _mark_choice(ax: Axes, chosen: int) -> None:

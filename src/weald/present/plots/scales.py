@@ -74,7 +74,7 @@ def log_axis(axis: Axis, low: float, high: float) -> None:
     axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
     decades = math.log10(high / low)
     multiples = (1,) if decades > 2.4 else (1, 2, 5) if decades > 0.9 else (1, 1.5, 2, 3, 5, 7)
-    if decades > 0.4:
+    if decades > 0.6:
         axis.set_major_locator(ticker.LogLocator(subs=multiples, numticks=8))
     else:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -9,9 +9,9 @@ from weald.analysis.propensity.records import IMBALANCE_LIMIT, Effects, Period, 
 from weald.arrays import Floats
 from weald.errors import counted
 from weald.present.common import number
-from weald.present.plots.canvas import Canvas
+from weald.present.plots.canvas import Canvas, name_rows
 from weald.present.plots.intervals import draw_intervals
-from weald.present.plots.scales import finite_range, log_axis, percent_axis
+from weald.present.plots.scales import finite_range, log_axis
 from weald.present.plots.style import BLUE, GREY, ORANGE, PALE, SMALL, colour, tint
 from weald.present.plots.words import aligned_numbers, capitalised, shortened
 
@@ -29,10 +29,11 @@ def draw_balance(canvas: Canvas, period: Period, statistic: Literal["smd", "ks"]
     ax = canvas.rows([period.terms[j].label for j in shown], 15.5)
     ax.hlines(places, before, after, color=PALE, linewidth=0.9, zorder=1)
     keys = [
-        *ax.plot(before, places, "o", mfc="white", mec=ORANGE, mew=1.2, clip_on=False),
-        *ax.plot(after, places, "o", color=BLUE, clip_on=False),
+        *ax.plot(before, places, "o", mfc="white", mec=ORANGE, mew=1.2),
+        *ax.plot(after, places, "o", color=BLUE),
     ]
-    ax.set_xlim(0, 1.05 * np.nanmax([*before, *after, 1.2 * IMBALANCE_LIMIT]))
+    largest = np.nanmax([*before, *after, 1.2 * IMBALANCE_LIMIT])
+    ax.set_xlim(-0.02 * largest, 1.04 * largest)
     notes = []
     if statistic == "smd":
         ax.axvspan(0, IMBALANCE_LIMIT, color=tint(BLUE, 0.09), linewidth=0, zorder=0)
@@ -60,15 +61,24 @@ def draw_overlap(canvas: Canvas, period: Period, scores: Scores) -> None:
         _mirrored_scores(canvas, period, probability[:, 1], labels)
         note = "Bars are each arm's rows, and outlines the same rows after weighting."
     else:
-        for k, ax in enumerate(canvas.panels(len(labels), 290, 80, across=1)):
-            edges = np.linspace(*_score_range(probability[:, k]), _BINS + 1)
-            for arm in range(len(labels)):
-                ax.stairs(_shares(probability[period.arm == arm, k], edges), edges, color=colour(arm), lw=1.4)
-            percent_axis(ax.yaxis)
-            canvas.name_axes(ax, f"Probability of {labels[k]}", "Share of arm")
-        canvas.legend([Patch(color=colour(arm)) for arm in range(len(labels))], labels)
-        note = "Each arm's rows, before weighting."
+        _score_ranges(canvas, period, probability, labels)
+        note = "A line spans an arm's scores, a bar their middle half, and a dot is their median."
     canvas.caption("Overlap of the propensity scores", note)
+
+
+def _score_ranges(canvas: Canvas, period: Period, probability: Floats, labels: list[str]) -> None:
+    """A panel for the probability of each arm, with a row for the rows of each."""
+    arms = np.arange(len(labels))
+    shades = [colour(arm) for arm in range(len(labels))]
+    for k, ax in enumerate(canvas.panels(len(labels), 220, 15 * len(labels) + 6, across=1)):
+        quartiles = [np.quantile(probability[period.arm == arm, k], np.linspace(0, 1, 5)) for arm in arms]
+        least, lower, median, upper, most = np.transpose(quartiles)
+        ax.hlines(arms, least, most, shades, linewidth=1.1)
+        ax.hlines(arms, lower, upper, shades, linewidth=7)
+        ax.plot(median, arms, "o", color="white", markersize=3.5)
+        name_rows(ax, labels)
+        ax.set_xlim(_score_range(probability))
+        canvas.name_axes(ax, f"Probability of {labels[k]}")
 
 
 def _mirrored_scores(canvas: Canvas, period: Period, score: Floats, labels: list[str]) -> None:
