@@ -33,7 +33,9 @@ class Report:
     @property
     def opening(self) -> Document:
         """The summary without its title, and with any warnings first."""
-        return sorted(self.summary[1:], key=lambda block: not (isinstance(block, Note) and block.level == "warning"))
+        return sorted(
+            self.summary[1:], key=lambda block: not (isinstance(block, Note) and block.level == "warning")
+        )
 
 
 @dataclass(frozen=True)

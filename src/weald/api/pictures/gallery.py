@@ -1,6 +1,7 @@
 """The pictures of one result: choosing one, and putting them all in a report."""
 
 import inspect
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, get_args
@@ -64,8 +65,12 @@ class Gallery(ABC):
         return figures, wanting
 
     def write_report(self, path: PathLike) -> None:
-        figures, wanting = self.draw_several(None, {}, self.unreported)
-        exhibits = [Exhibit.of(figure, self.guides[kind]) for kind, figure in figures.items()]
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph|Matplotlib currently does not"
+            )  # A browser has its own fonts.
+            figures, wanting = self.draw_several(None, {}, self.unreported)
+            exhibits = [Exhibit.of(figure, self.guides[kind]) for kind, figure in figures.items()]
         write_report(path, self.report(), exhibits, wanting)
 
     @abstractmethod

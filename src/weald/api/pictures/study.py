@@ -30,7 +30,10 @@ class StudyGallery(Gallery):
 
     def report(self) -> Report:
         effect = {} if self.study._effects() is None else {"Effect": self.study.effect()._document()}
-        details: dict[str, Document] = {"Covariates": [Line(", ".join(self.study.covariates))], "Settings": settings_document(self.study.settings)}
+        details: dict[str, Document] = {
+            "Covariates": [Line(", ".join(self.study.covariates))],
+            "Settings": settings_document(self.study.settings),
+        }
         return Report(self.study._document(), effect, details, {"Data": self.study._data.table.source.name})
 
     def draw_balance(

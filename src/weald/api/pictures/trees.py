@@ -79,6 +79,7 @@ def partition(
         notes.insert(0, "The hue is the predicted class, deeper where it is more probable.")
     else:
         means = means[:, [output or 0]]
+        notes += ["Dark ones have the class."] if rows is not None and subject.outcome.classes else []
         if rows is not None and output is not None:
             rows = Overlay(rows.positions, (rows.y == output).astype(float))
         surface = replace(raw, values=means.reshape(*raw.values.shape[:2], 1))

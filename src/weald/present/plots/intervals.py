@@ -18,7 +18,7 @@ def draw_intervals(
     figures: Sequence[str],
 ) -> Axes:
     """`estimates` are the points, then the low and high ends. `figures` form a column at the right."""
-    ax = canvas.rows(labels, 22, 220)
+    ax = canvas.rows(labels, 21, 200)
     (points, low, high), places = estimates, np.arange(len(labels))
     shades = np.where(stressed, BLUE, GREY)
     ax.hlines(places, low, high, list(shades), linewidth=1.6)

@@ -17,8 +17,8 @@ from weald.present.evaluation import metric_label, score_text
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.intervals import draw_intervals
 from weald.present.plots.scales import finite_range, log_axis, named_axis
-from weald.present.plots.style import BLUE, GREY, ORANGE, PALE
-from weald.present.plots.words import capitalised
+from weald.present.plots.style import BLUE, GREY, ORANGE, PALE, SMALL
+from weald.present.plots.words import capitalised, shortened, widest, wrapped
 
 _MOST_VALUES_NAMED = 8
 
@@ -58,15 +58,16 @@ def varied_settings(search: Search) -> list[str]:
 
 def draw_trials(canvas: Canvas, search: Search, top: int) -> None:
     names, trials = varied_settings(search) or list(search.best.settings), search.ranked[:top]
-    labels = [" · ".join(_value_text(trial.settings[name]) for name in names) for trial in trials]
     scores, errors = np.array([(trial.score, trial.se) for trial in trials]).T
-    ax = _ranked(canvas, labels, search.metric, scores, errors)
+    ax = _ranked(canvas, [""] * len(trials), search.metric, scores, errors)
+    _tabulate_settings(ax, names, trials)
     canvas.name_axes(ax, capitalised(metric_label(search.metric)))
-    notes = [f"Each is named by {' · '.join(names)}.", "Lines span one standard error either way."]
     title = "Scores of the candidates"
     if len(trials) < len(search.trials):
         title = f"Scores of the best {len(trials)} of {len(search.trials):,} candidates"
-    canvas.caption(title, f"{search.n_folds}-fold cross-validation.", *notes)
+    canvas.caption(
+        title, f"{search.n_folds}-fold cross-validation. Lines span one standard error either way."
+    )
 
 
 def draw_settings(canvas: Canvas, search: Search) -> None:
@@ -81,15 +82,29 @@ def draw_settings(canvas: Canvas, search: Search) -> None:
         distinct, best_at_each = np.unique(places, return_index=True)
         if len(distinct) <= _MOST_VALUES_NAMED:
             ax.plot(distinct, scores[best_at_each], color=GREY, marker="o", markersize=4, linewidth=1.2)
-        ax.errorbar(places[0], scores[0], trials[0].se, fmt="o", color=BLUE, markersize=6, zorder=3)
+        ax.axhspan(scores[0] - trials[0].se, scores[0] + trials[0].se, color=BLUE, alpha=0.09, linewidth=0)
+        ax.plot(places[0], scores[0], "o", color=BLUE, markersize=6.5)
         canvas.name_axes(ax, name, capitalised(metric_label(search.metric)), shares_y=True)
-    canvas.caption("Scores by setting", "The best candidate is blue, with one standard error either way.")
+    canvas.caption(
+        "Scores by setting", "The best candidate is blue. The band is within one standard error of it."
+    )
 
 
 def _ranked(canvas: Canvas, labels: Sequence[str], metric: str, scores: Floats, margins: Floats) -> Axes:
     figures = [score_text(metric, score).replace("-", "−") for score in scores]
     is_best = [place == 0 for place in range(len(labels))]
     return draw_intervals(canvas, labels, (scores, scores - margins, scores + margins), is_best, figures)
+
+
+def _tabulate_settings(ax: Axes, names: Sequence[str], trials: Sequence[Trial]) -> None:
+    """A column for each setting, to the left of the rows."""
+    shift, at = -8.0, ("axes fraction", "data")
+    for name in reversed(names):
+        heading, cells = wrapped(name, 58), [shortened(_value_text(one.settings[name]), 16) for one in trials]
+        ax.annotate(heading, (0, -0.55), (shift, 0), at, "offset points", ha="right", size=SMALL, color=GREY)
+        for row, cell in enumerate(cells):
+            ax.annotate(cell, (0, row), (shift, 0), at, "offset points", ha="right", va="center", size=SMALL)
+        shift -= widest([heading, *cells]) + 9
 
 
 def _setting_axis(ax: Axes, trials: Sequence[Trial], name: str, points: float) -> Floats:

@@ -37,7 +37,7 @@ def draw_surface(
     ax, values = _frame(canvas, surface), surface.values[:, :, 0]
     is_a_share, spread = output.startswith("probability"), values.ravel()
     if rows is not None and not is_a_share:
-        spread = np.append(spread, np.quantile(rows.y, [0.02, 0.98]))
+        spread = np.append(spread, np.quantile(rows.y, [0.05, 0.95]))
     shades = ScalarMappable(Normalize(*finite_range(spread, 0)), SEQUENTIAL)
     _paint(ax, surface, shades.to_rgba(values), outlined)
     if rows is not None:

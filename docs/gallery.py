@@ -1,0 +1,70 @@
+"""Draw every image in docs/images from the bundled data: `python docs/gallery.py`."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+import weald
+
+IMAGES = Path(__file__).with_name("images")
+
+
+def pictures():
+    salary = weald.tree("example:hitters", "Salary", ["Years", "Hits"], max_leaf_nodes=6, min_samples_leaf=8)
+    yield "tree", salary.plot("tree")
+    yield "partition", salary.plot("partition")
+
+    seats = weald.tree("example:carseats", "Sales")
+    yield "tree-large", seats.prune(leaves=18).plot("tree")
+    yield "pruning", seats.plot("pruning")
+
+    species = weald.boost("example:penguins", "species", ["bill_length_mm", "flipper_length_mm"])
+    yield "partition-classes", species.plot("partition")
+
+    sales = weald.boost("example:carseats", "Sales", test=0.3)
+    for kind in ("path", "effect", "shap", "residuals", "qq"):
+        yield kind, sales.plot(kind)
+    yield "importance", sales.plot("importance", measure="permutation")
+    yield "effect-joint", sales.plot("effect", columns=["Price", "CompPrice"], method="joint")
+    yield "shap-row", sales.plot("shap", row=3, top=7)
+
+    death = weald.boost("example:nhefs", "death", exclude=["seqn", "wt82_71"], test=0.4)
+    for kind in ("roc", "confusion", "calibration"):
+        yield kind, death.plot(kind)
+
+    covariates = [
+        "sex",
+        "race",
+        "education",
+        "exercise",
+        "active",
+        "age",
+        "smokeintensity",
+        "smokeyrs",
+        "wt71",
+    ]
+    study = weald.propensity("example:nhefs", "qsmk", covariates, outcome="wt82_71", estimand="ATE")
+    for kind in ("balance", "overlap", "weights", "effect"):
+        yield f"study-{kind}", study.plot(kind)
+
+    comparison = weald.compare("example:hitters", "Salary", learners=["glm", "tree", "forest", "boost"])
+    for kind in ("scores", "residuals"):
+        yield f"comparison-{kind}", comparison.plot(kind)
+
+    grid = {"max_leaf_nodes": [2, 4, 16], "min_samples_leaf": [5, 40]}
+    tuning = weald.tune("example:carseats", "Sales", learner="boost", grid=grid)
+    yield "tuning-scores", tuning.plot("scores")
+
+
+def save_small(figure, path):
+    """A palette keeps the files a third of the size."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=140)
+    Image.open(image).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    IMAGES.mkdir(exist_ok=True)
+    for name, figure in pictures():
+        save_small(figure, IMAGES / f"{name}.png")
