@@ -1,0 +1,203 @@
+"""Boosting as users meet it: the function, the estimators, the command and the file."""
+
+import inspect
+import json
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import weald
+
+
+@pytest.fixture(scope="module")
+def seats():
+    return weald.read("example:carseats").with_columns(held=pl.int_range(400) % 4 == 0)
+
+
+def test_every_kind_of_table_gives_the_same_model(seats, tmp_path):
+    seats.write_parquet(tmp_path / "seats.parquet")
+    seats.write_csv(tmp_path / "seats.csv")
+    expected = weald.boost(seats, "Sales", exclude="held", n_estimators=20).predict(seats)
+    for table in (seats.to_pandas(), seats.to_arrow(), tmp_path / "seats.parquet", tmp_path / "seats.csv"):
+        assert_array_equal(
+            weald.boost(table, "Sales", exclude="held", n_estimators=20).predict(table), expected
+        )
+
+
+def test_test_rows_never_influence_the_fit(seats):
+    spoiled = seats.with_columns(pl.when("held").then(-99).otherwise(pl.col("Sales", "Price")).name.keep())
+    train, test = seats.filter(~pl.col("held")).drop("held"), seats.filter("held")
+    fits = [
+        weald.boost(seats, "Sales", test="held"),
+        weald.boost(seats.with_columns(~pl.col("held")), "Sales", where="held"),
+        weald.boost(train, "Sales", test=test),
+        weald.boost(spoiled, "Sales", test="held"),
+    ]
+    for fit in fits[1:]:
+        assert_array_equal(fit.predict(seats), fits[0].predict(seats))
+    assert [fit.test_r2 for fit in fits[:3]] == pytest.approx(
+        [r2_score(test["Sales"], fits[0].predict(test))] * 3
+    )
+
+
+def test_validation_chooses_the_best_round_and_then_refits(seats):
+    settings = {"preset": "classic", "learning_rate": 0.5, "max_bins": None}
+    kept = weald.boost(seats, "Sales", validation="held", refit=False, patience=20, **settings)
+    longer = weald.boost(seats, "Sales", test="held", n_estimators=kept.n_estimators + 20, **settings)
+    held = seats.filter("held")
+    path = [r2_score(held["Sales"], raw) for raw in longer.staged_predict_raw(held)]
+    assert kept.n_estimators == np.argmax(path) + 1 == len(kept.validation_loss) - 21
+    assert kept.validation_r2 == pytest.approx(max(path))
+
+    refitted = weald.boost(seats, "Sales", validation="held", patience=20, **settings)
+    fixed = weald.boost(seats, "Sales", exclude="held", n_estimators=kept.n_estimators, **settings)
+    assert_array_equal(refitted.predict(seats), fixed.predict(seats))
+
+
+def test_cross_validation_scores_each_row_out_of_fold(seats):
+    settings = {"preset": "classic", "n_estimators": 15, "max_bins": None, "exclude": "held"}
+    fit = weald.boost(seats, "Sales", cv=2, shuffle=False, **settings)
+    halves = seats[:200], seats[200:]
+    predicted = [weald.boost(halves[1 - k], "Sales", **settings).predict(halves[k]) for k in (0, 1)]
+    assert fit.validation_r2 == pytest.approx(r2_score(seats["Sales"], np.concatenate(predicted)))
+
+
+def test_groups_stop_repeated_rows_from_flattering_validation():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(80), 5)
+    data = {"x": rng.normal(size=80)[person], "y": rng.normal(size=80)[person]}
+    assert (
+        weald.boost(data, "y", groups=person).validation_r2 < 0.1 < 0.6 < weald.boost(data, "y").validation_r2
+    )
+
+
+@pytest.mark.parametrize("y", ["body_mass_g", "sex", "species"])
+def test_continuing_equals_one_longer_run(y, tmp_path):
+    data = "example:penguins"
+    settings = {"subsample": 0.6, "learning_rate": 0.2, "max_leaf_nodes": 5, "min_samples_leaf": 10}
+    whole, first = (weald.boost(data, y, n_estimators=n, **settings) for n in (20, 12))
+    first.save(tmp_path / "first.weald")
+    continued = weald.boost(data, y, init_model=tmp_path / "first.weald", n_estimators=8)
+    assert continued.n_estimators == 20
+    assert_allclose(continued.predict_raw(data), whole.predict_raw(data), rtol=1e-9, atol=1e-9)
+    assert_array_equal(whole.predict_raw(data, n_estimators=12), first.predict_raw(data))
+
+
+def test_predictions_include_the_exposure():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.integers(2, size=3000), "years": rng.uniform(0.1, 5, 3000)}
+    data["claims"] = rng.poisson(data["years"] * (1 + 2 * data["x"]))
+    fit = weald.boost(data, "claims", exposure="years")
+    assert_allclose(fit.predict({"x": [0, 1], "years": [10, 1]}), [10, 3], rtol=0.06)
+    with pytest.raises(weald.DataError, match="years"):
+        fit.predict({"x": [0]})
+
+
+def test_intervals_cover_their_share():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 3))
+    y = X[:, 0] ** 2 + rng.standard_t(4, size=12_000)
+    low, high = weald.boost(X[:2000], y[:2000]).predict_interval(X[2000:], 0.9).T
+    assert np.mean((low < y[2000:]) & (y[2000:] < high)) == pytest.approx(0.9, abs=0.02)
+
+
+def test_saving_and_pickling_keep_the_model_and_no_rows(tmp_path):
+    fit = weald.boost("example:penguins", "species", test=0.2, max_estimators=40)
+    fit.save(tmp_path / "m.weald")
+    for copy in (weald.load(tmp_path / "m.weald"), pickle.loads(pickle.dumps(fit))):
+        assert_array_equal(copy.predict_proba("example:penguins"), fit.predict_proba("example:penguins"))
+        assert repr(copy) == repr(fit)
+        with pytest.raises(weald.DataError, match="holds no rows"):
+            copy.evaluate()
+
+
+def test_the_command_fits_shows_and_predicts(command, tmp_path):
+    model, scored = tmp_path / "m.weald", tmp_path / "scored.csv"
+    flags = "--y Sales --test 0.25 --max-bins none --monotonic-cst Price=-1 --interaction-cst Price,Age --loss quantile:0.7 --n-estimators 30"
+    fitted = command("boost", "example:carseats", *flags.split(), "--save", model)
+    same = weald.boost(
+        "example:carseats",
+        "Sales",
+        test=0.25,
+        max_bins=None,
+        monotonic_cst={"Price": -1},
+        interaction_cst=[["Price", "Age"]],
+        loss=weald.Quantile(0.7),
+        n_estimators=30,
+    )
+    assert fitted.out == command("show", model).out == f"{same}\n"
+    assert "400 rows: 300 train, 100 test" in fitted.out
+    assert sum(json.loads(command("show", model, "--json").out)["influence"].values()) == pytest.approx(100)
+    assert command("predict", model, "example:carseats", "-o", scored).status == 0
+    assert_array_equal(pl.read_csv(scored)["prediction"], same.predict("example:carseats"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--y Salery", "Did you mean 'Salary'"),
+        ("--y Salary --learning-rate -1", "learning_rate must be"),
+        ("--y Salary --subsample 1.5", "at most 1"),
+        ("--y Salary --learning-rat 1", "Did you mean '--learning-rate'"),
+        ("--y Salary --loss poison", "Did you mean 'poisson'"),
+        ("--y Errors --loss gamma", "'Errors' is 0"),
+        ("--y Salary --loss cox", "event"),
+        ("--y Salary --weights League", "League"),
+        ("--y Salary --monotonic-cst League=1", "has no order"),
+        ("--y Salary --cv 3 --validation 0.2", "only one"),
+    ],
+)
+def test_bad_input_gets_a_message_and_a_failing_status(command, flags, words):
+    result = command("boost", "example:hitters", *flags.split())
+    assert (result.status, result.out) == (2, "")
+    assert words in result.err
+
+
+def test_the_function_and_the_estimators_show_the_same_defaults():
+    function = inspect.signature(weald.boost).parameters
+    parameters = weald.GradientBoostingRegressor().get_params()
+    del parameters["warm_start"]
+    assert parameters == {name: function[name].default for name in parameters}
+    assert "learning_rate : " in weald.boost.__doc__
+
+
+@parametrize_with_checks(
+    [
+        weald.GradientBoostingClassifier(max_estimators=60),
+        weald.GradientBoostingRegressor(max_estimators=100),
+    ],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative, and sizes count rows"
+        for kind in ("dense", "sparse")
+    },
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_the_estimator_works_in_a_pipeline_and_a_grid_search():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    pipeline = make_pipeline(
+        StandardScaler(), weald.GradientBoostingClassifier(n_estimators=80, learning_rate=0.2)
+    )
+    search = GridSearchCV(pipeline, {"gradientboostingclassifier__max_leaf_nodes": [2, 8]}, cv=3)
+    search.fit(X, np.where(X[:, 0] * X[:, 1] > 0, "same", "different"))
+    assert list(search.best_params_.values()) == [8]  # Stumps cannot learn a product.
+    assert search.best_score_ > 0.9
+
+
+def test_warm_start_adds_rounds(seats):
+    X, y = seats.drop("Sales"), seats["Sales"]
+    warm = weald.GradientBoostingRegressor(n_estimators=5, warm_start=True, learning_rate=0.1).fit(X, y)
+    cold = weald.GradientBoostingRegressor(n_estimators=12, learning_rate=0.1).fit(X, y)
+    assert_allclose(warm.set_params(n_estimators=12).fit(X, y).predict(X), cold.predict(X))
+    assert_allclose(list(cold.staged_predict(X))[-1], cold.predict(X))
