@@ -1,7 +1,6 @@
 """The summary of a propensity study."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from weald.analysis.propensity.records import IMBALANCE_LIMIT, Comparison, Findings, Period, Scores, Term
 from weald.arrays import Ints
-from weald.errors import counted
+from weald.errors import counted, listed
 from weald.present.common import influence_blocks, note_blocks, number
 from weald.present.document import Document, Grid, Line, Title
 
 CRITERION_NAMES = {"es.mean": "mean |SMD|", "es.max": "max |SMD|", "ks.mean": "mean KS", "ks.max": "max KS"}
 
-_MOST_ROWS = 25
+_MOST_ROWS, _MOST_NAMES = 25, 100
 _TITLES = {
     "boost": "Boosted propensity score",
     "logistic": "Logistic propensity score",
@@ -48,10 +47,11 @@ def _period_blocks(period: Period, findings: Findings) -> Document:
         Line(),
     ]
     document += [*_balance_blocks(period), Line(), _overview_grid(period)]
-    largest = "; ".join(
-        f"{arm.label}: {', '.join(number(w, 3) for w in arm.largest[:3])}" for arm in arms[::-1]
-    )
-    document.append(Line(f"Largest weights for {period.treatment} = {largest}"))
+    document += [
+        Line(f"Largest weights for {period.treatment} = {arm.label}: {', '.join(aligned(arm.largest[:5]))}")
+        for arm in arms
+        if arm.effective_size < 0.999 * arm.rows_kept
+    ]
     if scores and scores.influence is not None and len(findings.periods) == 1:
         influence = influence_blocks("Influence on the score, %", period.covariates, scores.influence)
         document += [Line(), *influence] if influence else []
@@ -105,7 +105,7 @@ def _balance_blocks(period: Period) -> Document:
         )
         named = {terms[j].covariate for j in shown}
         if others := [name for name in period.covariates if name not in named]:
-            blocks += [Line(line) for line in textwrap.wrap(f"Other covariates: {', '.join(others)}", 110)]
+            blocks.append(Line(f"Other covariates: {listed(others, _MOST_NAMES)}"))
     return blocks
 
 

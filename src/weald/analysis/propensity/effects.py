@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weald.analysis.propensity.basis import Basis
 from weald.analysis.propensity.inference import contrast
 from weald.analysis.propensity.means import Means, doubly_robust_means, weighted_means
-from weald.analysis.propensity.outcome_model import predict_outcomes
+from weald.analysis.propensity.outcome_model import cross_fit
 from weald.analysis.propensity.records import Effects, Findings, Measure, Method
 from weald.analysis.propensity.study import Weigher
 from weald.arrays import Floats
@@ -54,18 +53,13 @@ def estimate_effects(findings: Findings, weighers: list[Weigher], response: Resp
 
 
 def _doubly_robust(weigher: Weigher, weights: Floats, response: Response) -> Means:
-    design, centre, unit = weigher.design, np.nanmean(response.y), np.nanstd(response.y)
+    design, centre, unit = weigher.design, float(np.nanmean(response.y)), float(np.nanstd(response.y))
     y = (response.y - centre) / unit
-    guides = [np.nan_to_num(y), *(member - member.mean() for member in design.members[1:])]
-    basis = Basis(weigher.terms, guides)
-    predictions = predict_outcomes(weigher.data, design, basis, y, weigher.settings)
+    models = cross_fit(weigher.data, design, weigher.terms, y, weigher.settings)
     if response.is_binary:
-        predictions = predictions.clip(np.nanmin(y), np.nanmax(y))
-    means = doubly_robust_means(design, basis, weights, y, predictions)
-    values = centre + unit * means.values
-    return replace(
-        means, values=values.clip(0, 1) if response.is_binary else values, influence=unit * means.influence
-    )
+        models = replace(models, predictions=models.predictions.clip(np.nanmin(y), np.nanmax(y)))
+    means = doubly_robust_means(design, weights, y, models).rescaled(centre, unit)
+    return replace(means, values=means.values.clip(0, 1)) if response.is_binary else means
 
 
 def _require_outcomes(weighers: list[Weigher], response: Response, weights: Floats) -> None:

@@ -37,18 +37,27 @@ def by_period(data: Dataset, subjects: Ints, times: Ints) -> list[Dataset]:
                 known.append((replace(variable, name=name, has_gaps=has_gaps), values[period]))
         treatment = replace(data.outcome, name=f"{data.outcome.name}[{period + 1}]")
         weight = data.take(rows[0]).weight
-        datasets.append(replace(data.take(own), predictors=joined(known), outcome=treatment, weight=weight))
-        known.append(arm_as_covariate(datasets[-1]))
+        datasets.append(replace(data.take(own), predictors=_joined(known), outcome=treatment, weight=weight))
+        known.append(_arm_as_covariate(datasets[-1]))
     return datasets
 
 
-def arm_as_covariate(data: Dataset) -> Covariate:
+def with_arm(data: Dataset) -> Predictors:
+    """A copy of the covariates, with the arm as a last column."""
+    matrix = np.empty((len(data), data.predictors.n_columns + 1), data.predictors.matrix.dtype, order="F")
+    for rows in data.predictors.blocks():
+        matrix[rows, :-1] = data.predictors.view(rows)
+    variable, matrix[:, -1] = _arm_as_covariate(data)
+    return Predictors(Schema([*data.predictors.schema.variables, variable]), matrix)
+
+
+def _arm_as_covariate(data: Dataset) -> Covariate:
     if data.outcome.coded_classes == [0, 1]:
         return Variable(data.outcome.name, "number", centre=0.0), data.y
     return Variable(data.outcome.name, "category", data.outcome.coded_classes), data.y
 
 
-def joined(covariates: Sequence[Covariate]) -> Predictors:
+def _joined(covariates: Sequence[Covariate]) -> Predictors:
     variables, columns = zip(*covariates, strict=True)
     return Predictors(Schema(list(variables)), np.array(columns).T)
 

@@ -29,10 +29,11 @@ def contrast(
         errors = np.bincount(np.unique(cluster[means.used], return_inverse=True)[1], errors)
     n_units, squares = len(errors), errors**2
     degrees = float(max(1, n_units - len(labels)))
-    if method == "doubly robust" and squares.var() > 0:
+    if method == "doubly robust" and squares.any():
         # Satterthwaite: a variance that a few heavy rows decide is itself uncertain.
-        degrees = min(degrees, 2 * n_units * squares.mean() ** 2 / squares.var())
-    se = math.sqrt(squares.sum() * n_units / (n_units - 1)) if n_units > 1 else math.nan
+        degrees = min(degrees, 2 * n_units / max(1.0, (squares / squares.mean()).var()))
+    variance = squares.sum() * n_units / (n_units - 1) if n_units > 1 else math.nan
+    se = math.sqrt(variance + ((slopes * [1, -1] @ means.model_errors[list(pair)]) ** 2).sum())
     centre, reach = values[0] - values[1], se * special.stdtrit(degrees, (1 + _LEVEL) / 2)
     interval = np.array([centre, centre - reach, centre + reach])
     with np.errstate(over="ignore"):

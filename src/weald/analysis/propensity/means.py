@@ -5,20 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weald.analysis.propensity.balance import effective_size
-from weald.analysis.propensity.basis import Basis
 from weald.analysis.propensity.design import Design
+from weald.analysis.propensity.outcome_model import CrossFit
 from weald.arrays import Bools, Floats
-from weald.runtime.threads import checkpoint
+
+# The folds' models share their blind spots, so they can err by more than they differ. Both of these were set
+# by simulation.
+_DOUBT_PER_BIAS = 2.0
+_LARGEST_MISS = 0.5
 
 
 @dataclass(frozen=True)
 class Means:
-    """To first order, the error of `values` is the sum of `influence`, (arms, rows), over the rows `used`."""
+    """To first order, the error of `values` is the sum of `influence`, (arms, rows), over the rows `used`.
+
+    Each column of `model_errors` is a further, independent error of about that size.
+    """
 
     values: Floats
     influence: Floats
     used: Bools
+    model_errors: Floats
+
+    def rescaled(self, centre: float, unit: float) -> "Means":
+        return Means(centre + unit * self.values, unit * self.influence, self.used, unit * self.model_errors)
 
 
 def weighted_means(periods: Sequence[Design], weights: Floats, y: Floats) -> Means:
@@ -33,53 +43,35 @@ def weighted_means(periods: Sequence[Design], weights: Floats, y: Floats) -> Mea
     weighted = columns * weights
     leverage = np.linalg.pinv(weighted @ columns.T, hermitian=True) @ weighted
     coefficients = leverage @ y
-    return Means(regimes @ coefficients, regimes @ leverage * (y - coefficients @ columns), weights > 0)
+    influence = regimes @ leverage * (y - coefficients @ columns)
+    return Means(regimes @ coefficients, influence, weights > 0, np.zeros((n_arms, 0)))
 
 
-def doubly_robust_means(
-    design: Design, basis: Basis, weights: Floats, y: Floats, predictions: Floats
-) -> Means:
+def doubly_robust_means(design: Design, weights: Floats, y: Floats, models: CrossFit) -> Means:
     """The mean prediction in the target population, plus the weighted mean of each arm's residuals."""
     target = design.target(weights)
     target = target / target.sum()
-    is_known = ~np.isnan(y)
-    shares = _rebalanced(basis, design.groups(weights * is_known), target, predictions)
+    shares = np.array([group / group.sum() for group in design.groups(weights * ~np.isnan(y))])
+    predictions = models.out_of_fold
     residuals = np.nan_to_num(y - predictions)
     predicted, corrections = predictions @ target, (shares * residuals).sum(axis=1)
     influence = target * (predictions - predicted[:, None]) + shares * (residuals - corrections[:, None])
-    return Means(predicted + corrections, influence, (target > 0) | (weights * is_known > 0))
+    missed, jackknife = _model_errors(models.predictions, target, shares)
+    model_errors = np.column_stack([jackknife, _DOUBT_PER_BIAS * missed])
+    return Means(predicted + corrections + missed, influence, (target > 0) | shares.any(axis=0), model_errors)
 
 
-def _rebalanced(basis: Basis, groups: list[Floats], target: Floats, predictions: Floats) -> Floats:
-    """Each arm's weights, adding to 1, and moved by ridge regression towards the target's means.
+def _model_errors(predictions: Floats, target: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The second-order errors, which the rows' influence leaves out: a bias, and a jackknife over the folds.
 
-    The bias of a doubly robust estimate is the imbalance in whatever the outcome model got wrong. That is
-    mostly its own shrinkage, which lies along its columns and its predictions: so those are balanced. The
-    moved weights also show in the standard error how far the estimate leans on extrapolation.
+    The estimate is the weighted mean plus a shift: the imbalance that remains in the predictions. A model
+    that is partly noise misses a like part of that imbalance, as a confounder measured with error does. The
+    noise is told by how the folds' models differ. Both vanish as the weights or the model become right.
     """
-    shares = np.array([weights / weights.sum() for weights in groups])
-    size = len(basis) + len(predictions)
-    goal, means, moments = np.zeros(size), np.zeros((len(groups), size)), np.zeros((len(groups), size, size))
-    for rows in basis.blocks:
-        checkpoint()
-        columns = np.vstack([basis.columns(rows), predictions[:, rows]])
-        goal += columns @ target[rows]
-        means += shares[:, rows] @ columns.T
-        for arm, share in enumerate(shares[:, rows]):
-            part = columns[:, share > 0] * np.sqrt(share[share > 0])
-            moments[arm] += part @ part.T
-    # The penalties say that each kind of column may explain about as much of the residual as noise does.
-    counts = [basis.n_linear, len(basis) - basis.n_linear, len(predictions)]
-    penalties = np.repeat(counts, counts)
-    slopes = np.array(
-        [
-            np.linalg.solve(
-                moment - np.outer(mean, mean) + np.diag(penalties / effective_size(share)), goal - mean
-            )
-            for share, mean, moment in zip(shares, means, moments, strict=True)
-        ]
-    )
-    for rows in basis.blocks:
-        columns = np.vstack([basis.columns(rows), predictions[:, rows]])
-        shares[:, rows] *= 1 + slopes @ columns - (slopes * means).sum(axis=1, keepdims=True)
-    return shares
+    n_folds = len(predictions)
+    shifts = np.einsum("far,ar->af", predictions, target - shares)
+    shift, consensus = shifts.mean(axis=1), predictions.mean(axis=0)
+    noise = (n_folds - 1) * (predictions.var(axis=0) @ target).sum()
+    signal = ((consensus - (consensus @ target)[:, None]) ** 2 @ target).sum()
+    miss = noise / signal if noise < _LARGEST_MISS * signal else _LARGEST_MISS
+    return miss * shift, (shifts - shift[:, None]) * np.sqrt((n_folds - 1) / n_folds)

@@ -15,6 +15,7 @@ _TWANG_GRID = 25
 
 # Rounds are counted in units of 1 / learning rate, in which the path hardly depends on the rate.
 _STRIDE = 0.4
+_LEAST_STRIDE = 4  # Measuring costs about as much as two trees.
 _PATIENCE = 8.0
 # More trees cost effective size. Where the path is flat, a gain within these is not worth that.
 _RELATIVE_GAIN, _ABSOLUTE_GAIN = 0.02, 5e-4
@@ -42,7 +43,7 @@ class Searcher:
 
     def until_past_best(self, learning_rate: float, limit: int) -> Found:
         """Keep the last round that was a real gain, and stop once it lies well behind."""
-        stride, n_rounds = max(1, round(_STRIDE / learning_rate)), 0
+        stride, n_rounds = max(_LEAST_STRIDE, round(_STRIDE / learning_rate)), 0
         self._measure(0)
         while n_rounds < min(limit, max(1.5 * self._best, self._best + _PATIENCE / learning_rate)):
             n_rounds = min(limit, n_rounds + max(stride, n_rounds // 40))

@@ -1,0 +1,128 @@
+"""Scores, weights and balance beside R's twang, each with its defaults; and a million rows.
+
+twang runs through the Rscript that WEALD_RSCRIPT names, or the one on the path.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import weald
+from benchmarks.datasets import FOLDER, synthetic
+from benchmarks.harness import print_header, print_row, race, wanted
+
+# The treatment, the columns that are not covariates, the number-coded categories, and the estimands.
+CASES = {
+    "lalonde": ("treat", "re78", "", "ATE ATT"),
+    "lindner": ("abcix", "cardbill lifepres sixMonthSurvive", "", "ATE ATT"),
+    "aod": ("treat", "suf12", "", "ATE ATT"),
+    "nhefs": (
+        "qsmk",
+        "seqn wt82_71 death ht income marital alcoholfreq cholesterol",
+        "education exercise active",
+        "ATE",
+    ),
+    "cattaneo": ("mbsmoke", "bweight", "", "ATE ATT"),
+    "rhc": ("swang1", "dth30 adld3p urin1", "", "ATE"),
+}
+
+TWANG = """
+suppressMessages(library(twang))
+a <- commandArgs(TRUE); words <- function(text) strsplit(text, " ")[[1]][-1]
+d <- read.csv(a[1], stringsAsFactors = TRUE, na.strings = "")
+d[words(a[4])] <- lapply(d[words(a[4])], factor)
+f <- reformulate(setdiff(names(d), c(a[2], words(a[3]))), a[2])
+seconds <- system.time({
+  fit <- if (is.factor(d[[a[2]]])) {
+    mnps(f, d, estimand = a[5], treatATT = if (a[5] == "ATT") "community", stop.method = "es.mean",
+         n.trees = 3000, verbose = FALSE)
+  } else ps(f, d, estimand = a[5], stop.method = "es.mean", verbose = FALSE)
+  capture.output(bal.table(fit))
+})[["elapsed"]]
+cat(seconds, get.weights(fit, "es.mean"))
+"""
+
+
+def run_twang(name, estimand):
+    """Its seconds, without R's start, and its weights."""
+    treatment, excluded, categorical, _ = CASES[name]
+    words = [FOLDER / f"{name}.csv", treatment, f". {excluded}", f". {categorical}".strip(), estimand]
+    command = [os.environ.get("WEALD_RSCRIPT", "Rscript"), "-", *words]
+    printed = subprocess.run(command, input=TWANG, capture_output=True, text=True, check=True).stdout
+    seconds, *weights = map(float, printed.split())
+    return seconds, np.array(weights)
+
+
+def study(name, estimand, **settings):
+    treatment, excluded, categorical, _ = CASES[name]
+    treated = "community" if name == "aod" else None
+    roles = {"exclude": excluded.split(), "categorical": categorical.split(), "pos_label": treated}
+    result = weald.propensity(FOLDER / f"{name}.csv", treatment, estimand=estimand, **roles, **settings)
+    result.balance()
+    return result
+
+
+def quality(result):
+    overview = result.overview().row(1, named=True)
+    return f"{overview['mean_smd']:.3f}", " / ".join(
+        f"{size:.0f}" for size in result.effective_sizes.values()
+    )
+
+
+def beside_twang(name, estimand, repeats):
+    twang_seconds, weights = run_twang(name, estimand)
+    same_trees = {"preset": "twang", "max_estimators": 3000 if name == "aod" else 10_000}
+    study(name, estimand)
+    seconds, results = race({"ours": lambda: study(name, estimand)}, repeats)
+    seconds |= race({"preset": lambda: study(name, estimand, **same_trees)}, 1)[0]
+    smd, sizes = zip(
+        quality(study(name, estimand, given_weights=weights)), quality(results["ours"]), strict=True
+    )
+    ratios = [f"{twang_seconds / each:.0f}x" for each in seconds.values()]
+    print_row(f"{name}, {estimand}", twang_seconds, seconds["ours"], *ratios, *smd, *sizes)
+
+
+def measure_alone(case):
+    """Run in a process of its own, so that the peak memory is this case's."""
+    import resource
+
+    if case == "synthetic":
+        X, treated = synthetic(1_000_000, 30)
+        y = treated + np.log(X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(1).standard_normal(len(X))
+    start = time.perf_counter()
+    result = (
+        weald.propensity(X, treated, outcome=y)
+        if case == "synthetic"
+        else study("rhc", "ATE", outcome="dth30")
+    )
+    result.balance()
+    measured = []
+    for step in (lambda: None, result.effect):
+        step()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+            2**20 if sys.platform == "darwin" else 2**10
+        )
+        measured += [time.perf_counter() - start, round(peak)]
+    print(json.dumps([*measured, quality(result)[0]]))
+
+
+def run(arguments):
+    print_header(
+        "case", "twang, s", "weald, s", "faster by", 'with preset="twang"', "twang's mean SMD", "ours",
+        "twang's ESS", "ours",
+    )  # fmt: skip
+    for name, (*_, estimands) in CASES.items():
+        for estimand in estimands.split():
+            if wanted(f"twang {name} {estimand}", arguments):
+                beside_twang(name, estimand, arguments.repeats)
+    print()
+    print_header("case", "seconds", "peak MB", "with the effect, seconds", "peak MB", "mean SMD")
+    for case in ("rhc", "synthetic"):
+        if wanted(f"memory {case}", arguments):
+            code = f"from {__name__} import measure_alone; measure_alone({case!r})"
+            printed = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, check=True).stdout
+            print_row(case, *json.loads(printed))
