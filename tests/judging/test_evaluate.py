@@ -166,6 +166,7 @@ def test_rows_of_one_class_leave_undefined_what_needs_two():
     assert "1 row" in str(result)
 
 
+@pytest.mark.filterwarnings("ignore::weald.WealdWarning")
 def test_it_says_which_rows_were_scored():
     frame = table(2).drop(columns="w")
     with_strangers = frame.assign(y=[None, "dog", *frame.y[2:]])

@@ -155,6 +155,7 @@ def test_the_later_of_collinear_columns_is_named_and_dropped(family, select):
     )
 
 
+@pytest.mark.filterwarnings("ignore::weald.WealdWarning")
 def test_rows_with_gaps_are_counted_and_a_gap_in_new_data_counts_as_the_mean():
     frame = cases()
     frame.loc[:39, "c"] = np.nan

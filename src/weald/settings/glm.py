@@ -6,13 +6,11 @@ from typing import Annotated, Literal
 from weald.settings.base import About, Auto, Names
 from weald.settings.common import ColumnOrValues, Common, Offsets, Roles
 
-FamilyName = Literal["gaussian", "binomial", "poisson", "multinomial", "linear", "normal", "logistic"]
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GlmSettings(Common):
     family: Annotated[
-        FamilyName | Auto,
+        Literal["gaussian", "binomial", "poisson", "multinomial", "linear", "normal", "logistic"] | Auto,
         About(
             "By default binomial (logistic) for two classes, multinomial for more, poisson with an exposure, "
             "and otherwise gaussian (linear, normal)."

@@ -3,16 +3,19 @@
 import math
 from dataclasses import dataclass, field
 
+from weald.learners.linear.families import FAMILIES, FamilyName
 from weald.learners.linear.inference import Test
 from weald.learners.linear.stepwise import Step
 from weald.learners.linear.table import Coefficients
+from weald.model.checks import require
+from weald.model.linear import LinearModel
 
 
 @dataclass(frozen=True)
 class GlmDetails:
     """`test` compares the model with the constant alone. `scores` are by "train" or "test", then metric."""
 
-    family: str
+    family: FamilyName
     se: str
     coefficients: Coefficients
     n_observations: float
@@ -28,6 +31,10 @@ class GlmDetails:
     steps: list[Step]
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
 
+    def validate(self, predictor: LinearModel) -> None:
+        require(predictor.link == FAMILIES[self.family].link, "the family does not match the link")
+        require(len(self.coefficients.estimate) == max(1, predictor.n_outputs - 1), "an equation is missing")
+
     @property
     def df_residual(self) -> float:
         return self.n_observations - self.df_model - len(self.coefficients.estimate)
@@ -37,7 +44,7 @@ class GlmDetails:
         """McFadden's pseudo-R², outside the linear model."""
         if self.family == "gaussian":
             return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else math.nan
-        return 1 - self.log_likelihood / self.null_log_likelihood
+        return 1 - self.log_likelihood / self.null_log_likelihood if self.null_log_likelihood else math.nan
 
     @property
     def residual_mean_square(self) -> float:

@@ -4,15 +4,19 @@ Scores, means and responses are (equations, rows): one equation, or for a multin
 the first.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from weald.arrays import Bools, Floats
 from weald.learners.metrics.quantities import unit_deviance
 from weald.model.links import Link, inverse_link
 
+FamilyName = Literal["gaussian", "binomial", "poisson", "multinomial"]
+
 
 class Gaussian:
-    name = "gaussian"
+    name: FamilyName = "gaussian"
     link: Link = "identity"
 
     def mean(self, score: Floats) -> Floats:
@@ -30,7 +34,7 @@ class Gaussian:
 
 
 class Poisson:
-    name = "poisson"
+    name: FamilyName = "poisson"
     link: Link = "log"
 
     def mean(self, score: Floats) -> Floats:
@@ -55,7 +59,7 @@ class Poisson:
 
 
 class Multinomial:
-    name = "multinomial"
+    name: FamilyName = "multinomial"
     link: Link = "softmax"
 
     def mean(self, score: Floats) -> Floats:
@@ -83,7 +87,7 @@ class Multinomial:
 class Binomial(Multinomial):
     """The same with two classes, in fewer operations."""
 
-    name = "binomial"
+    name: FamilyName = "binomial"
     link: Link = "logit"
 
     def mean(self, score: Floats) -> Floats:
