@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info
 
 import weald
 
@@ -255,3 +256,13 @@ def test_an_identifier_with_thousands_of_levels_is_named():
 
     with pytest.raises(weald.DataError, match="'tag' alone has 4,500 levels"):
         weald.glm(frame, "y", ["a", "tag"])
+
+
+def test_threads_change_no_digit_and_numpys_own_are_left_as_they_were():
+    rng = np.random.default_rng(0)
+    X, y, before = rng.normal(size=(20_000, 60)), rng.random(20_000) < 0.3, threadpool_info()
+
+    one, three = (weald.glm(X, y, n_jobs=n_jobs) for n_jobs in (1, 3))
+
+    assert (one.coefficients, one.standard_errors) == (three.coefficients, three.standard_errors)
+    assert threadpool_info()[: len(before)] == before

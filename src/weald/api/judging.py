@@ -12,6 +12,7 @@ from weald.learners.metrics.scored import Scored
 from weald.model.fitted import D, P
 from weald.model.links import class_probabilities, inverse_link
 from weald.settings.evaluation import EvaluationSettings
+from weald.settings.reading import NewRows
 
 
 class Judging(Predicting[P, D]):
@@ -26,6 +27,7 @@ class Judging(Predicting[P, D]):
         offset: Any = None,
         exposure: Any = None,
         event: Any = None,
+        **reading: Any,
     ) -> Evaluation:
         """Score the model's predictions, with 95% intervals.
 
@@ -39,6 +41,8 @@ class Judging(Predicting[P, D]):
             Default: the columns that training used.
         groups : str or array, optional
             Rows that are not independent. The intervals allow for it.
+        **reading
+            How to read a file, as in `predict`.
 
         Examples
         --------
@@ -52,20 +56,22 @@ class Judging(Predicting[P, D]):
         if threshold != 0.5 and self._fitted.layout.outcome.n_classes != 2:
             raise SettingError("threshold is for an outcome with two classes. Leave it out.")
         if data is None:
-            if y is not None or any(value is not None for value in roles.values()):
-                raise SettingError("The columns given to evaluate need their data. Give that too.")
+            if y is not None or reading or any(value is not None for value in roles.values()):
+                raise SettingError(
+                    "Only threshold applies to the rows of the fit. Give evaluate its data too."
+                )
             is_tested = self._own_problem().test is not None
             notes = [] if is_tested else ["warning: these rows trained the model, so the scores flatter it"]
             assessment = self._evaluation(self._dataset(None), threshold)
             return Evaluation(assessment, "test row" if is_tested else "training row", notes, self._library)
-        table = to_table(data)
+        table = to_table(data, NewRows.from_keywords(reading))
         dataset = self._dataset(table, y, **roles)
         if len(dataset) == 0:
             raise DataError(f"No row has one of the model's classes of {dataset.outcome.name!r}. Check y.")
         unscored = counted(table.n_rows - len(dataset), "row")
         note = f"left out {unscored} with no outcome, a class that the model lacks, or no weight or exposure"
         notes = [note] if len(dataset) < table.n_rows else []
-        return Evaluation(self._evaluation(dataset, threshold), "row", notes, self._library)
+        return Evaluation(self._evaluation(dataset, threshold), "row", notes, table.library)
 
     def _evaluation(self, dataset: Dataset, threshold: float = 0.5) -> Assessment:
         return assess(self._scored(dataset, threshold))

@@ -2,6 +2,7 @@
 
 import argparse
 
+from weald.api.glm import glm
 from weald.cli.fitting import add_learner_arguments, run_learner
 from weald.settings.glm import GlmOptions
 
@@ -13,6 +14,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from weald.api.glm import glm  # Listing the commands need not load SciPy.
-
     run_learner(arguments, glm, GlmOptions)

@@ -16,6 +16,8 @@ from weald.learners.linear.newton import Estimate, Sample, independent, maximise
 from weald.learners.linear.stepwise import Step, Stepwise
 from weald.learners.linear.table import COLLINEAR, SEPARATED, Coefficients, tabulate
 from weald.model.linear import LinearModel
+from weald.runtime.blas import serial_blas
+from weald.runtime.threads import thread_count
 from weald.settings.glm import GlmSettings
 
 _MOST_NOTES = 10
@@ -32,6 +34,7 @@ class GlmFit:
     notes: list[str]
 
 
+@serial_blas()
 def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = None) -> GlmFit:
     """`mean_count` makes the weights frequencies: it is their mean before they were scaled."""
     counts = None if mean_count is None else data.weights() * mean_count
@@ -41,7 +44,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
     perfect = separation.find_perfect_predictors(data, FAMILIES[settings.family])
     n_equations = 1 if settings.select == "forward" else max(1, data.outcome.n_classes - 1)
     design = lay_out(data.predictors, data.weights(), perfect.undecided, settings.max_levels, n_equations)
-    whole = _sample(data, design, settings.family, None if counts is None else counts[usable])
+    whole = _sample(data, design, settings, None if counts is None else counts[usable])
     sample = whole.take(perfect.undecided)
 
     if settings.select:
@@ -81,12 +84,15 @@ def _usable_rows(data: Dataset, missing: str) -> tuple[Bools, list[str]]:
     return complete, [f"{level}left out {rows}; missing='impute' would keep them"]
 
 
-def _sample(data: Dataset, design: Design, family: str, counts: Floats | None) -> Sample:
+def _sample(data: Dataset, design: Design, settings: GlmSettings, counts: Floats | None) -> Sample:
     codes = np.arange(1, data.outcome.n_classes)[:, None]
     response = (data.y == codes).astype(np.float64) if data.outcome.classes else data.y[None]
     weight = data.weights() if counts is None else counts
     offset = np.zeros(len(data)) if data.offset is None else data.offset
-    return Sample(FAMILIES[family], design.matrix, response, weight, offset, data.cluster, counts is not None)
+    family, n_threads = FAMILIES[settings.family], thread_count(settings.n_jobs)
+    return Sample(
+        family, design.matrix, response, weight, offset, data.cluster, counts is not None, n_threads
+    )
 
 
 def _estimable_terms(

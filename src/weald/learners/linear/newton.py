@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from weald.arrays import Bools, Floats, Ints
 from weald.learners.linear.families import Family, Gaussian
-from weald.runtime.threads import blocks, checkpoint
+from weald.runtime.threads import blocks, checkpoint, in_parallel
 
 COLLINEAR = 1e-11
 """A term is redundant if the earlier ones leave less than this share of its sum of squares."""
@@ -18,7 +18,7 @@ DRIFT = 0.01
 _TOLERANCE = 1e-12
 _MOST_STEPS = 200
 _SHARES_OF_A_STEP = [0.5**halvings for halvings in range(50)]
-_CELLS_PER_BLOCK = 2**17
+_CELLS_PER_BLOCK, _OPERATIONS_PER_PART, _MOST_PARTS = 2**17, 2**25, 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Sample:
     offset: Floats
     cluster: Ints | None = None
     are_counts: bool = False
+    n_threads: int = 1
 
     @cached_property
     def n_observations(self) -> float:
@@ -42,7 +43,7 @@ class Sample:
 
     @cached_property
     def gram(self) -> Floats:
-        return weighted_gram(self.design, self.weight)
+        return gram_of(self.design, np.sqrt(self.weight)[None], self.n_threads)
 
     @property
     def is_linear(self) -> bool:
@@ -111,7 +112,7 @@ def maximise(
     for _ in range(_MOST_STEPS):
         mean = family.mean(score)
         gradient = ((weight * (response - mean)) @ design.T).ravel()
-        curvature = information(family, design, mean, weight)
+        curvature = information(sample, design, mean, weight)
         if along is None:
             step = solve(curvature, gradient, tolerance / 100)
         else:
@@ -131,28 +132,33 @@ def maximise(
     return Estimate(terms, beta, score, deviance, curvature, move)
 
 
-def information(family: Family, design: Floats, mean: Floats, weight: Floats) -> Floats:
+def information(sample: Sample, design: Floats, mean: Floats, weight: Floats) -> Floats:
     """Minus the second derivative of the log likelihood, with the coefficients equation by equation."""
-    checkpoint()
+    n_terms, variances = len(design), weight * sample.family.variance(mean)
     if len(mean) == 1:
-        return weighted_gram(design, weight * family.variance(mean[0]))
-    n_terms, size = len(design), len(mean) * len(design)
-    total = np.zeros((size, size))
-    for rows in blocks(len(weight), max(256, _CELLS_PER_BLOCK // size)):
-        spread = ((mean[:, rows] * np.sqrt(weight[rows]))[:, None] * design[:, rows]).reshape(size, -1)
-        total -= spread @ spread.T
-    for equation, variance in enumerate(family.variance(mean)):
+        return gram_of(design, np.sqrt(variances), sample.n_threads)
+    total = -gram_of(design, mean * np.sqrt(weight), sample.n_threads)
+    for equation, variance in enumerate(variances):
         own = slice(equation * n_terms, (equation + 1) * n_terms)
-        total[own, own] = weighted_gram(design, weight * variance)
+        total[own, own] = gram_of(design, np.sqrt(variance)[None], sample.n_threads)
     return total
 
 
-def weighted_gram(design: Floats, weight: Floats) -> Floats:
-    total, root = np.zeros((len(design), len(design))), np.sqrt(weight)
-    for rows in blocks(len(weight), max(1024, _CELLS_PER_BLOCK // len(design))):
-        scaled = design[:, rows] * root[rows]
-        total += scaled @ scaled.T
-    return total
+def gram_of(design: Floats, factors: Floats, n_threads: int) -> Floats:
+    """Z Z', where Z stacks `design` times each row of `factors`. The order of summing ignores the threads."""
+    size, n_rows = len(design) * len(factors), design.shape[1]
+    every_block = blocks(n_rows, max(512, _CELLS_PER_BLOCK // size))
+    n_parts = min(1 + n_rows * size**2 // _OPERATIONS_PER_PART, len(every_block), _MOST_PARTS)
+
+    def sum_part(part: int) -> Floats:
+        total = np.zeros((size, size))
+        for rows in every_block[part::n_parts]:
+            checkpoint()
+            stacked = (factors[:, None, rows] * design[:, rows]).reshape(size, -1)
+            total += stacked @ stacked.T
+        return total
+
+    return reduce(np.add, in_parallel(sum_part, range(n_parts), n_threads))
 
 
 def solve(matrix: Floats, right: Floats, floor: float = 1e-300) -> Floats:

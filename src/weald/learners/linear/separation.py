@@ -65,7 +65,7 @@ def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple
     """Orthonormal bases of the directions that change no living cell, and of the rest."""
     family = sample.family
     assert not isinstance(family, Gaussian)
-    flat = information(family, sample.design[terms], family.even_mean(is_alive), np.ones(is_alive.shape[1]))
+    flat = information(sample, sample.design[terms], family.even_mean(is_alive), np.ones(is_alive.shape[1]))
     curvature, directions = np.linalg.eigh(flat)
     is_free = curvature <= COLLINEAR * is_alive.shape[1]
     return directions[:, is_free], directions[:, ~is_free]

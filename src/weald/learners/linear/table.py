@@ -39,7 +39,8 @@ class Coefficients:
 
     @property
     def p(self) -> Floats:
-        return np.asarray(2 * special.stdtr(self.df, -np.abs(self.statistic)))
+        tail = -np.abs(self.statistic)
+        return np.asarray(2 * (special.ndtr(tail) if math.isinf(self.df) else special.stdtr(self.df, tail)))
 
     @property
     def limits(self) -> tuple[Floats, Floats]:

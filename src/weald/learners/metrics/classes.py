@@ -6,6 +6,7 @@ import numpy as np
 
 from weald.arrays import Bools, Floats, Ints
 from weald.learners.metrics.scored import Measure, Scored
+from weald.runtime.blas import dot
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps  # As in scikit-learn: one confident miss is not infinite.
 
@@ -57,7 +58,7 @@ def auc(scored: Scored, code: int) -> Measure:
         return scored.undefined()
     _, rank, positives, negatives = shares_by_probability(scored, code)
     beaten, beating = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
-    value = float(np.clip(positives @ beaten, 0, 1))
+    value = float(np.clip(dot(positives, beaten), 0, 1))
     placement = np.where(is_positive, beaten[rank], beating[rank])
     return Measure(
         value, _within_sides(scored, is_positive) * (placement - value), "rank", scored.data.groups

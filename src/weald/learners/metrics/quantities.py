@@ -6,6 +6,7 @@ import numpy as np
 
 from weald.arrays import Floats
 from weald.learners.metrics.scored import Measure, Scored
+from weald.runtime.blas import dot
 
 
 def mse(scored: Scored) -> Measure:
@@ -25,7 +26,9 @@ def mae(scored: Scored) -> Measure:
 def r2(scored: Scored) -> Measure:
     """Against the mean of the scored rows themselves."""
     shifted = scored.data.y - scored.data.y[0]  # So that a constant outcome has a variance of exactly 0.
-    return scored.explained((scored.data.y - scored.predicted) ** 2, (shifted - scored.shares @ shifted) ** 2)
+    return scored.explained(
+        (scored.data.y - scored.predicted) ** 2, (shifted - dot(scored.shares, shifted)) ** 2
+    )
 
 
 def pinball_loss(scored: Scored) -> Measure:
@@ -43,7 +46,7 @@ def deviance_r2(scored: Scored) -> Measure:
     y, offset, power = scored.data.y, scored.data.offset, scored.power or 1
     exposure = np.ones(len(y)) if offset is None else np.exp(offset - offset.max())
     tilted = scored.shares * exposure ** (1 - power)
-    constant = exposure * (tilted @ y) / (tilted @ exposure)
+    constant = exposure * dot(tilted, y) / dot(tilted, exposure)
     return scored.explained(unit_deviance(y, scored.predicted, power), unit_deviance(y, constant, power))
 
 

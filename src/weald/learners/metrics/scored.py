@@ -14,6 +14,7 @@ import numpy as np
 
 from weald.arrays import Bools, Floats, Ints
 from weald.data.dataset import Dataset
+from weald.runtime.blas import dot
 
 Range = Literal["share", "rank", "positive", "up to one", "any"]
 """The values that a metric can take, which its interval respects."""
@@ -58,7 +59,7 @@ class Scored:
         return replace(self, power=getattr(loss, "power", 0) or self.power, quantile=quantile)
 
     def mean(self, values: Floats | Bools, within: Range = "positive") -> "Measure":
-        value = float(self.shares @ values)
+        value = dot(self.shares, values)
         return Measure(value, self.shares * (values - value), within, self.data.groups)
 
     def rate(self, successes: Bools, among: Bools) -> "Measure":
@@ -67,7 +68,7 @@ class Scored:
         if total == 0:
             return self.undefined()
         value = float(shares[successes].sum() / total)
-        n_rows = float(total**2 / (shares @ shares))
+        n_rows = float(total**2 / dot(shares, shares))
         return Measure(value, shares / total * (successes - value), "share", self.data.groups, n_rows)
 
     def explained(self, loss: Floats, null_loss: Floats) -> "Measure":
@@ -101,7 +102,7 @@ class Measure:
     @cached_property
     def se(self) -> float:
         pulls = self._independent_pulls
-        return math.sqrt(pulls @ pulls * len(pulls) / (len(pulls) - 1)) if len(pulls) > 1 else math.nan
+        return math.sqrt(dot(pulls, pulls) * len(pulls) / (len(pulls) - 1)) if len(pulls) > 1 else math.nan
 
     def minus(self, other: "Measure") -> "Measure":
         """The gap to another model's score on the same rows."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.learners.metrics.scored import Measure, Scored
+from weald.runtime.blas import dot
 from weald.runtime.kernel import inlined, kernel
 
 
@@ -18,10 +19,10 @@ def concordance(scored: Scored) -> Measure:
     risk = np.unique(scored.predicted, return_inverse=True)[1]
     agree_first, pairs_first = _against_later_rows(ending, risk, shares)
     agree_second, pairs_second = _against_later_rows(-ending, risk.max() - risk, shares * event)
-    n_pairs = shares @ (event * pairs_first)
+    n_pairs = dot(shares, event * pairs_first)
     if n_pairs == 0:
         return scored.undefined()
-    value = float(shares @ (event * agree_first) / n_pairs)
+    value = dot(shares, event * agree_first) / n_pairs
     surplus = event * (agree_first - value * pairs_first) + agree_second - value * pairs_second
     return Measure(value, shares * surplus / n_pairs, "rank", scored.data.groups)
 
