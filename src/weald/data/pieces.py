@@ -32,6 +32,7 @@ class Pieces(ABC):
     starts: Ints
     source: Source
     library: Library = "polars"
+    is_on_cluster = False
 
     @abstractmethod
     def each_column(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
@@ -39,7 +40,7 @@ class Pieces(ABC):
 
     @abstractmethod
     def each_piece(
-        self, job_for: Callable[[slice], Job[Result] | None], names: Sequence[str]
+        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
     ) -> list[Result]:
         """Do `job_for(rows)`, unless it is None, on the named columns of each run of rows in order."""
 
@@ -81,14 +82,20 @@ class PieceMatrix:
         )
 
     def job_for(
-        self, work: Callable[..., Result], rows: Ints | None, n_threads: int, per_row: Any, piece: slice
+        self, work: Callable[..., Result], rows: Ints | None, n_threads: int, per_row: Any, piece: range
     ) -> Job[Result] | None:
-        own = piece if rows is None else slice(*np.searchsorted(rows, [piece.start, piece.stop]))
+        own = among(rows, piece)
         if own.start == own.stop:
             return None
         within = None if rows is None else (rows[own] - piece.start).astype(np.int32)
         shares = [values[own] for values in per_row]
         return partial(_work_on_piece, work, self.schema, self.dtype, within, n_threads, shares)
+
+
+def among(rows: Ints | None, piece: range) -> slice:
+    """Which of some rising `rows` (None: all) lie in a piece."""
+    ends = [piece.start, piece.stop]
+    return slice(*(ends if rows is None else np.searchsorted(rows, ends).tolist()))
 
 
 def read_piece(table: Table, schema: Schema, dtype: Any, n_threads: int) -> NDArray[Any]:

@@ -50,7 +50,7 @@ class FilePieces(Pieces):
         return results
 
     def each_piece(
-        self, job_for: Callable[[slice], Job[Result] | None], names: Sequence[str]
+        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
     ) -> list[Result]:
         results = []
         with Progress("Reading rows", int(self.starts[-1])) as progress:
@@ -62,13 +62,13 @@ class FilePieces(Pieces):
         return results
 
     def tables(
-        self, names: Sequence[str], is_wanted: Callable[[slice], bool] = bool
-    ) -> Iterator[tuple[slice, Table]]:
+        self, names: Sequence[str], is_wanted: Callable[[range], bool] = bool
+    ) -> Iterator[tuple[range, Table]]:
         for stretch, start in zip(self.stretches, self.starts.tolist(), strict=False):
-            if is_wanted(slice(start, start + stretch.n_rows)):
+            if is_wanted(range(start, start + stretch.n_rows)):
                 for batch in stretch.batches(names, max(1024, CELLS_PER_BATCH // len(names))):
                     checkpoint()
-                    rows = slice(start, start + len(batch))
+                    rows = range(start, start + len(batch))
                     yield rows, from_arrow_table(batch, self.source.from_row(start))
                     start = rows.stop
 

@@ -43,13 +43,19 @@ class Ensemble:
         return 1 / max(1, self.n_rounds) if self.averaged else 1.0
 
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
+        if predictors.pieces is not None:
+            return np.concatenate(predictors.by_piece(self.raw, n_threads))
         total = np.zeros((len(predictors), self.n_outputs))
-        add = add_by_replay if suits_replay(self.trees, len(predictors)) else add_by_walking
-        add(self.trees, self.tree_output, predictors, n_threads, total)
+        self.add_trees(predictors, n_threads, total)
         if self.averaged:
             total /= max(1, self.n_rounds)
         total += self.base
         return total[:, 0] if self.n_outputs == 1 else total
+
+    def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
+        """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
+        add = add_by_replay if suits_replay(self.trees, len(predictors)) else add_by_walking
+        add(self.trees, self.tree_output, predictors, n_threads, total)
 
     def staged(self, predictors: Predictors, sizes: Iterable[int]) -> Iterator[Floats]:
         """The raw scores after each of a rising series of numbers of rounds."""

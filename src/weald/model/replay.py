@@ -85,9 +85,9 @@ def add_by_replay(
                 values=np.empty((trees.width, _TREES_PER_GROUP, 256)),
             )
         block = np.array(predictors.view(rows).T, np.float64, order="C")
-        sums = np.zeros((total.shape[1], block.shape[1]))
+        sums = np.array(total[rows].T, order="C")
         _replay(program, block, spaces[thread], sums)
-        total[rows] += sums.T
+        total[rows] = sums.T
 
     in_parallel(add_block, blocks(len(predictors), _ROWS_PER_BLOCK), n_threads)
 
@@ -148,7 +148,7 @@ def _compile(trees: Trees, tree_output: Ints32, schema: Schema) -> _Program:
 
 
 def _groups(tree_output: Ints32) -> Ints:
-    """The trees in fours that share an output, and so one pass over the sums. Each output's keep their order."""
+    """The trees, in order, in fours that share an output and so one pass over the sums."""
     members = [np.flatnonzero(tree_output == output) for output in np.unique(tree_output)]
     filled = [np.append(trees, np.full(-len(trees) % _TREES_PER_GROUP, _NONE)) for trees in members]
     return np.concatenate(filled).reshape(-1, _TREES_PER_GROUP)

@@ -1,5 +1,6 @@
 """Choosing the bins of each column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from weald.runtime.threads import in_parallel
 USUAL_BINS = 255
 _EXACT_WHILE_TOTAL_IS = 8192
 _SAMPLE_ROWS = 100_000
+
+Tally = tuple[Floats, Ints]
+"""The distinct values of a column, and how often each occurs."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +38,18 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
         sample = predictors.take(
             np.sort(np.random.default_rng(0).choice(len(predictors), _SAMPLE_ROWS, False))
         )
-    tallies = in_parallel(
-        lambda j: None if variables[j].kind == "category" else _tally(sample.column(j)),
-        range(len(variables)),
-        n_threads,
-    )
+    tallies = _tallies(sample, np.flatnonzero(~predictors.schema.is_category).tolist(), n_threads)
     most = max_bins if isinstance(max_bins, int) else None
     if max_bins == "auto":
-        is_small = sum(len(tally[0]) for tally in tallies if tally) <= _EXACT_WHILE_TOTAL_IS
+        is_small = sum(len(values) for values, _ in tallies.values()) <= _EXACT_WHILE_TOTAL_IS
         most = _EXACT_WHILE_TOTAL_IS if is_small else USUAL_BINS
+    if is_sampled and most:  # Where there are few values, the sample may have missed a rare one.
+        tallies |= _tallies(predictors, [j for j in tallies if len(tallies[j][0]) <= most], n_threads)
 
     def bins_of(j: int) -> Bins:
-        if (tally := tallies[j]) is None:
+        if j not in tallies:
             return Bins(np.arange(len(variables[j].levels), dtype=np.float64), is_exact=True)
-        if is_sampled and most and len(tally[0]) <= most:
-            tally = _tally(predictors.column(j))  # The sample may have missed a rare value.
-        values, counts = tally
+        values, counts = tallies[j]
         if most is None or len(values) <= most:
             return Bins(values, is_exact=True)
         last = _last_of_each_bin(counts, most)
@@ -58,12 +58,31 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
     return in_parallel(bins_of, range(len(variables)), n_threads)
 
 
-def _tally(column: Floats) -> tuple[Floats, Ints]:
-    """The distinct values of a column, which is sorted in place, and how often each occurs."""
+def _tallies(predictors: Predictors, columns: list[int], n_threads: int) -> dict[int, Tally]:
+    if predictors.pieces is None or not columns:
+        tallies = in_parallel(lambda j: _tally(predictors.column(j)), columns, n_threads)
+    else:
+        by_piece = predictors.select(columns).by_piece(_every_tally, n_threads)
+        tallies = in_parallel(_merged, zip(*by_piece, strict=True), n_threads)
+    return dict(zip(columns, tallies, strict=True))
+
+
+def _every_tally(predictors: Predictors, n_threads: int) -> list[Tally]:
+    return list(_tallies(predictors, list(range(predictors.n_columns)), n_threads).values())
+
+
+def _merged(tallies: Sequence[Tally]) -> Tally:
+    values, counts = map(np.concatenate, zip(*tallies, strict=True))
+    distinct, positions = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(positions, counts).astype(np.int64)
+
+
+def _tally(column: Floats) -> Tally:
+    """The column is sorted in place. Adding zero turns -0 into 0, whichever of them came first."""
     column.sort()
     column = column[: np.searchsorted(column, np.nan)]
     firsts = np.flatnonzero(np.append(True, column[1:] != column[:-1])[: len(column)])
-    return column[firsts], np.diff(firsts, append=len(column))
+    return column[firsts] + 0.0, np.diff(firsts, append=len(column))
 
 
 def _last_of_each_bin(counts: Ints, max_bins: int) -> Ints:

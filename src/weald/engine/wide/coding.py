@@ -6,6 +6,9 @@ of one number, so that one update serves them all. A column with more than 256 c
 """
 
 import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -25,7 +28,7 @@ NO_SLOT = -1
 SLOTS_PER_WORD = 4
 SLOTS_PER_SLAB = 32
 
-_ROWS_PER_BLOCK = 2048
+_ROWS_PER_BLOCK, _CELLS_PER_BLOCK = 2048, 2**20
 _ROWS_PER_SHARED_CODE = 100
 
 COLUMN = np.dtype(
@@ -57,8 +60,42 @@ class CodedTable(Struct):
     by_row: Bytes
     by_column: Bytes
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A coded table holds addresses, which mean nothing in another process.")
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How values become codes. It is decided from all the rows, and can then be applied to any of them."""
+
+    n_slots: int
+    columns: Records
+    limits: Floats
+    search_trees: Floats
+
+    def empty_table(self, n_rows: int) -> CodedTable:
+        columns = self.columns.copy()
+        sizes = n_rows << columns["code_shift"]
+        columns["code_start"] = np.cumsum(sizes) - sizes
+        # Kernels read whole words and slabs, so both arrays have room to spare at the end.
+        return CodedTable(
+            **vars(self) | {"columns": columns},
+            n_rows=n_rows,
+            by_row=aligned_zeros((n_rows + SLOTS_PER_SLAB, _row_bytes(self.n_slots)), np.uint8),
+            by_column=np.zeros(int(sizes.sum()) + 4, np.uint8),
+        )
+
+    def table_of(self, predictors: Predictors, n_threads: int) -> CodedTable:
+        table = self.empty_table(len(predictors))
+        predictors.by_piece(partial(_code_piece, table), n_threads, range(len(predictors)))
+        return table
+
 
 def code_table(predictors: Predictors, max_bins: int | str | None, n_threads: int) -> CodedTable:
+    return choose_coding(predictors, max_bins, n_threads).table_of(predictors, n_threads)
+
+
+def choose_coding(predictors: Predictors, max_bins: int | str | None, n_threads: int) -> Coding:
     n_rows = len(predictors)
     if n_rows > MAX_ROWS:
         raise DataError(
@@ -67,24 +104,15 @@ def code_table(predictors: Predictors, max_bins: int | str | None, n_threads: in
     bins = choose_bins(predictors, max_bins, n_threads)
     trees = [search_tree(column.limits[:-1]) for column in bins]
     columns = _describe_columns(predictors, bins, trees)
-    n_slots = _assign_slots(columns, n_rows)
-    # Kernels read whole words and slabs, so both arrays have room to spare at the end.
-    table = CodedTable(
-        n_rows=n_rows,
-        n_slots=n_slots,
-        columns=columns,
-        limits=np.concatenate([column.limits for column in bins]),
-        search_trees=np.concatenate(trees),
-        by_row=aligned_zeros((n_rows + SLOTS_PER_SLAB, _row_bytes(n_slots)), np.uint8),
-        by_column=np.zeros(int((n_rows << columns["code_shift"]).sum()) + 4, np.uint8),
-    )
+    limits = np.concatenate([column.limits for column in bins])
+    return Coding(_assign_slots(columns, n_rows), columns, limits, np.concatenate(trees))
 
-    def code_block(rows: slice) -> None:
-        values = np.array(predictors.view(rows).T, np.float64, order="C")
-        _code_rows(table, values, rows.start, np.empty(values.shape[1] + 3, np.int32))
 
-    in_parallel(code_block, blocks(n_rows, _ROWS_PER_BLOCK), n_threads)
-    return table
+def stores_of(table: CodedTable) -> list[Bytes]:
+    """Views of all the codes, each (rows, bytes). Between tables of one coding, rows can be copied."""
+    n_rows, places = table.n_rows, table.columns[["code_start", "code_shift"]].tolist()
+    by_column = [table.by_column[start:][: n_rows << shift].reshape(n_rows, -1) for start, shift in places]
+    return [table.by_row[:n_rows], *by_column]
 
 
 def can_split(columns: Records) -> Records:
@@ -108,8 +136,6 @@ def _describe_columns(predictors: Predictors, bins: list[Bins], trees: list[Floa
     columns["n_codes"] = [len(column.limits) + 1 for column in bins]
     columns["first_code"] = [not variable.has_gaps for variable in variables]
     columns["code_shift"] = np.searchsorted([2**8, 2**16], columns["n_codes"])
-    sizes = len(predictors) << columns["code_shift"]
-    columns["code_start"] = np.cumsum(sizes) - sizes
     columns["limit_start"] = np.cumsum(columns["n_codes"] - 1) - (columns["n_codes"] - 1)
     columns["tree_stop"] = np.cumsum([len(tree) for tree in trees])
     columns["tree_start"][1:] = columns["tree_stop"][:-1]
@@ -142,6 +168,15 @@ def _row_bytes(n_slots: int) -> int:
     if n_slots > SLOTS_PER_SLAB:
         return -(-n_slots // SLOTS_PER_SLAB) * SLOTS_PER_SLAB
     return max(SLOTS_PER_WORD, 1 << (n_slots - 1).bit_length())
+
+
+def _code_piece(table: CodedTable, predictors: Predictors, n_threads: int, places: range) -> None:
+    def code_block(rows: slice) -> None:
+        values = np.array(predictors.view(rows).T, np.float64, order="C")
+        _code_rows(table, values, places[rows.start], np.empty(values.shape[1] + 3, np.int32))
+
+    n_rows = max(64, min(_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // predictors.n_columns))
+    in_parallel(code_block, blocks(len(predictors), n_rows), n_threads)
 
 
 @kernel
