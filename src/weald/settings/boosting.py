@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Annotated, ClassVar, Literal
 
 from weald.settings import common
@@ -128,3 +129,8 @@ class BoostOptions(BoostSettings, Offsets, Roles):
         str | ModelObject | common.Values | None,
         About("A boosted model, or its file, to continue with n_estimators more rounds."),
     ] = None
+    checkpoint: Annotated[
+        str | PathLike[str] | None,
+        About("A file in which to save the fit as it goes. If it exists, the fit resumes from it."),
+    ] = None
+    checkpoint_every: Annotated[float, About("The seconds between checkpoints.", at_least=0)] = 60.0

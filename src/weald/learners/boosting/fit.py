@@ -1,6 +1,7 @@
 """A whole boosted fit: choose the rounds, fit the model, and record how it went."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from weald.arrays import Bools, Floats, Ints
 from weald.data.dataset import Dataset
 from weald.engine.trees import LEAF
-from weald.engine.wide.coding import can_split, code_table
-from weald.learners.boosting.booster import Booster
+from weald.engine.wide.coding import CodedTable, can_split, code_table
+from weald.learners.boosting.booster import Booster, Shards
+from weald.learners.boosting.checkpoints import Checkpoints
 from weald.learners.boosting.plan import resolve
 from weald.learners.boosting.validation import Splits, choose_splits, run_until_best
 from weald.learners.conformal import ResidualQuantiles
@@ -18,7 +20,6 @@ from weald.learners.losses.base import Loss, Target
 from weald.model.ensemble import Ensemble, mean_of
 from weald.model.links import inverse_link
 from weald.model.predictor import with_offset
-from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_count
 from weald.settings.boosting import BoostSettings
 
@@ -57,12 +58,20 @@ class Boosted:
 
 
 def fit_boosting(
-    data: Dataset, settings: BoostSettings, marked: Bools | None = None, start: Ensemble | None = None
+    data: Dataset,
+    settings: BoostSettings,
+    marked: Bools | None = None,
+    start: Ensemble | None = None,
+    code: Callable[..., CodedTable | Shards] = code_table,
 ) -> Boosted:
-    """`marked` are the rows of a validation column, and `start` is a model to continue."""
+    """`marked` are the rows of a validation column, and `start` is a model to continue.
+
+    `code` stands in for `code_table` where the coded rows are to be kept elsewhere.
+    """
     plan, n_threads = resolve(settings, data), thread_count(settings.n_jobs)
-    table, target = code_table(data.predictors, plan.max_bins, n_threads), Target.of(data)
     is_auto, splits = plan.n_estimators == "auto", choose_splits(data, plan, marked)
+    checkpoints = Checkpoints(data, plan, marked, start)
+    table = code(data.predictors, plan.max_bins, n_threads)
     n_rounds = plan.max_estimators if is_auto else plan.n_estimators
     validation = None
     fitted: Ints | slice = slice(None)
@@ -71,13 +80,13 @@ def fit_boosting(
         # Whole runs on each thread need no hand-offs, so threads share a run only if some would be idle.
         threads_each = max(1, n_threads // len(splits.held))
         runs = [Booster(table, data, plan, held, threads_each, start) for held in splits.held]
-        with Progress("Choosing the number of trees", None, plan.verbose) as progress:
+        with checkpoints.following("validation", runs, "Choosing the number of trees", None) as advance_to:
             path, best = run_until_best(
-                runs, n_rounds, plan.patience if is_auto else None, n_threads, progress
+                runs, n_rounds, plan.patience if is_auto else None, n_threads, advance_to
             )
         n_rounds = best if is_auto else n_rounds
         models = [run.ensemble(n_rounds) for run in runs]
-        del runs
+        del runs, advance_to
         validation = _validation_record(data, plan.loss, splits, models, path, n_rounds, n_threads)
 
     if splits and not plan.refit:
@@ -87,12 +96,12 @@ def fit_boosting(
             fitted = np.flatnonzero(~splits.held[0])
     else:
         run = Booster(table, data, plan, None, n_threads, start)
-        with Progress("Boosting", n_rounds, plan.verbose) as progress:
-            run.advance(n_rounds if len(data) > 1 or not is_auto else 0, progress)
+        with checkpoints.following("final", [run], "Boosting", n_rounds) as advance_to:
+            advance_to(n_rounds if len(data) > 1 or not is_auto else 0, run)
         ensemble, raw = run.ensemble(), run.scores
-        del run
+        del run, advance_to
 
-    fitted_target = target.take(fitted)
+    fitted_target = Target.of(data).take(fitted)
     details = BoostDetails(
         len(fitted_target.y),
         plan.loss.r2(fitted_target, raw[fitted]),

@@ -1,7 +1,8 @@
 """Choosing the number of rounds on rows that are held out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import methodcaller
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from weald.data.dataset import Dataset
 from weald.data.folds import assign_folds, hold_out, strata_of
 from weald.errors import SettingError, counted
 from weald.learners.boosting.booster import Booster
-from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel
 
 _FOLDS = 5
@@ -56,7 +56,11 @@ def choose_splits(data: Dataset, settings: Any, marked: Bools | None) -> Splits 
 
 
 def run_until_best(
-    boosters: list[Booster], most: int, patience: int | None, n_threads: int, progress: Progress
+    boosters: list[Booster],
+    most: int,
+    patience: int | None,
+    n_threads: int,
+    advance_to: Callable[[int, Booster], None],
 ) -> tuple[Floats, int]:
     """Advance the runs together until `patience` rounds bring no new best, or to `most`.
 
@@ -64,7 +68,7 @@ def run_until_best(
     """
     path, best = np.array([sum(booster.first_held_loss for booster in boosters)]), 0
     while (n_rounds := len(path) - 1) < (stop := most if patience is None else min(most, best + patience)):
-        in_parallel(methodcaller("advance", stop - n_rounds, progress), boosters, n_threads)
-        path = np.append(path, np.sum([booster.held_loss[n_rounds:] for booster in boosters], axis=0))
+        in_parallel(partial(advance_to, stop), boosters, n_threads)
+        path = np.append(path, np.sum([booster.held_loss[n_rounds:stop] for booster in boosters], axis=0))
         best = int(np.argmin(np.nan_to_num(path, nan=np.inf)))
     return path, best

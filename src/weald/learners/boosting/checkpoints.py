@@ -1,0 +1,132 @@
+"""Saving a fit as it goes, so that it can be taken up again and end in the same model.
+
+Every run of a fit follows from the rows and the settings. So a fit that resumes simply begins again, and each
+of its runs skips the rounds that the file already has.
+"""
+
+import contextlib
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from weald import __version__
+from weald.arrays import Bools, Unsigned64
+from weald.data.dataset import Dataset
+from weald.data.predictors import Predictors
+from weald.errors import SettingError
+from weald.learners.boosting.booster import Booster, History
+from weald.learners.losses.base import Target
+from weald.model.checks import check_array, check_trees, require
+from weald.model.ensemble import Ensemble
+from weald.model.file import read_model, write_model
+from weald.runtime.progress import Progress
+from weald.settings.boosting import BoostSettings
+
+_KIND = "checkpoint"
+_NO_BEARING_ON_THE_MODEL = ("n_jobs", "verbose")
+
+
+@dataclass(frozen=True)
+class _Saved:
+    fingerprint: str
+    runs: dict[str, History]
+
+    def validate(self) -> None:
+        for history in self.runs.values():
+            check_array(history.held_loss, np.float64, (None,))
+
+
+class Checkpoints:
+    """The file that `settings.checkpoint` names. With none, runs are just advanced."""
+
+    def __init__(self, data: Dataset, settings: Any, marked: Bools | None, start: Ensemble | None) -> None:
+        path = getattr(settings, "checkpoint", None)
+        self._path = None if path is None else Path(path).expanduser()
+        self._settings, self._saved, self._lock = settings, _Saved("", {}), threading.Lock()
+        if self._path:
+            self._saved = _Saved(_fingerprint(data, settings, marked, start), {})
+            if self._path.exists():
+                self._saved = _read(self._path, self._saved.fingerprint, data)
+            write_model(self._path, _KIND, self._saved)  # A place that cannot be written is refused now.
+
+    @contextlib.contextmanager
+    def following(
+        self, stage: str, boosters: list[Booster], description: str, total: int | None
+    ) -> Iterator[Callable[[int, Booster], None]]:
+        """Bring new runs up to where the file left them. Gives a function that advances one to a round."""
+        names = {booster: f"{stage} {number}" for number, booster in enumerate(boosters)}
+        last_saved = dict.fromkeys(boosters, time.monotonic())
+
+        def advance_to(n_rounds: int, booster: Booster) -> None:
+            while booster.n_rounds < n_rounds:
+                booster.advance(1 if self._path else n_rounds - booster.n_rounds, progress)
+                if self._path and time.monotonic() - last_saved[booster] >= self._settings.checkpoint_every:
+                    self._save({booster: names[booster]})
+                    last_saved[booster] = time.monotonic()
+
+        with Progress(description, total, self._settings.verbose) as progress:
+            for booster, name in names.items():
+                if name in self._saved.runs:
+                    booster.resume(self._saved.runs[name])
+                    progress.advance(booster.n_rounds)
+            yield advance_to
+        self._save(names)
+
+    def _save(self, names: dict[Booster, str]) -> None:
+        if self._path:
+            with self._lock:
+                self._saved.runs.update({name: booster.history for booster, name in names.items()})
+                write_model(self._path, _KIND, self._saved)
+
+
+def _read(path: Path, fingerprint: str, data: Dataset) -> _Saved:
+    remedy = "Delete it to start afresh, or give another file as checkpoint."
+    try:
+        saved: _Saved = read_model(path, _record_type)[1]
+        for history in saved.runs.values() if saved.fingerprint == fingerprint else ():
+            check_trees(history.trees, data.predictors.schema)
+            n_trees = len(history.held_loss) * Target.of(data).n_outputs
+            require(history.trees.width == 1 and len(history.trees) == n_trees, "a round is incomplete")
+    except ValueError as error:
+        raise SettingError(f"{str(path)!r} is not a checkpoint, or is damaged. {remedy}") from error
+    if saved.fingerprint != fingerprint:
+        raise SettingError(
+            f"{str(path)!r} is a checkpoint of other data or settings, or another weald. {remedy}"
+        )
+    return saved
+
+
+def _record_type(kind: str) -> Any:
+    require(kind == _KIND, "it is a model")
+    return _Saved
+
+
+def _fingerprint(data: Dataset, settings: Any, marked: Bools | None, start: Ensemble | None) -> str:
+    """A digest of all that decides the model. Where the rows are kept is no part of it."""
+    shown = settings.replace(
+        loss=settings.loss.name, validation=settings.validation if marked is None else None
+    )
+    plain = shown.replace(**dict.fromkeys(_NO_BEARING_ON_THE_MODEL)).as_plain(BoostSettings)
+    digest = hashlib.sha256(repr((__version__, plain, data.predictors.schema)).encode())
+    column_sums = np.sum(data.predictors.by_piece(_column_sums, 1, range(len(data))), axis=0)
+    arrays = [column_sums, data.y, data.weight, data.offset, data.event, data.groups, marked]
+    for values in arrays + ([start.base, *vars(start.trees).values()] if start else []):
+        digest.update(b"none" if values is None else np.ascontiguousarray(values).data)
+    return digest.hexdigest()
+
+
+def _column_sums(predictors: Predictors, _: int, rows: range) -> Unsigned64:
+    """Sums that wrap around, of each value's bits mixed with its row's number. They add up over pieces."""
+    sums = np.zeros(predictors.n_columns, np.uint64)
+    for block in predictors.blocks():
+        values = predictors.block(block)
+        bits = np.where(np.isnan(values), np.nan, values).view(np.uint64)
+        odd = 2 * np.arange(rows.start + block.start, rows.start + block.stop, dtype=np.uint64) + 1
+        sums += ((bits ^ (bits >> 32)) * (odd * odd * odd)[:, None]).sum(axis=0)
+    return sums
