@@ -8,20 +8,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from weald.api.large import is_for_cluster, left_in_place
 from weald.api.model import Model, load
 from weald.api.signature import with_settings
 from weald.arrays import Bools, Floats
 from weald.data.dataset import Dataset
-from weald.data.predictors import read_predictors
+from weald.data.predictors import Predictors, read_predictors
 from weald.data.problem import Problem, prepare
 from weald.data.roles import read_indicator
 from weald.data.schema import Schema
 from weald.data.table import Data, to_table
 from weald.errors import DataError, SettingError
-from weald.learners.boosting.fit import BoostDetails, fit_boosting, spread_of
+from weald.learners.boosting.fit import BoostDetails, Boosted, fit_boosting, spread_of
 from weald.learners.boosting.plan import implied_task
 from weald.learners.losses.base import Loss, Target
 from weald.learners.losses.choose import is_built_in, to_loss
+from weald.learners.losses.smooth import SmoothLoss
 from weald.learners.metrics.catalogue import measure
 from weald.learners.metrics.scored import Scored
 from weald.model.ensemble import Ensemble
@@ -33,7 +35,7 @@ from weald.present.document import Document
 from weald.settings.base import Names, declared
 from weald.settings.boosting import BoostOptions, BoostSettings, ModelObject
 
-_POINTS_ON_A_PATH = 60
+_POINTS_ON_A_PATH, _ROWS_ON_A_PATH = 60, 200_000
 _LOSS_LABELS = {
     "squared_error": "Half the mean squared error",
     "log_loss": "Log loss",
@@ -58,7 +60,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
                 "exposure needs a loss with a log link, such as poisson. For others, use offset."
             )
         marked = _marked_rows(problem, options.validation)
-        boosted = fit_boosting(
+        boosted = _boost_in_place(
             problem.train, options, marked, start._fitted.predictor if isinstance(start, cls) else None
         )
         loss = boosted.settings.loss
@@ -76,7 +78,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
             shown.as_plain(BoostSettings),
             notes,
         )
-        model = cls(fitted, problem, options)
+        model = cls(fitted, problem, options.replace(checkpoint=None))  # A refit is another fit.
         if problem.test is not None and len(problem.test) > 0:
             model._fitted = replace(fitted, details=model._with_test_scores(problem.test, loss))
         return model
@@ -159,6 +161,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
             ).tolist()
             for name, rows in (("training", self._problem.train), ("test", self._problem.test)):
                 if rows:
+                    rows = _in_memory(rows)
                     target = Target.of(rows)
                     totals = [
                         loss.total(target, with_offset(raw, rows.offset))
@@ -195,7 +198,8 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     Parameters
     ----------
     data : path, table or array
-        A file, "example:NAME", a pandas, polars or Arrow table, or a 2-D array.
+        A file, a folder of Parquet files, "example:NAME", a pandas, polars or Arrow table, or a 2-D array.
+        A Dask DataFrame is fitted on the current cluster.
     y : str or array
         The outcome's column, or its values.
     x : list of str, optional
@@ -213,12 +217,38 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     >>> fit.predict_proba("example:penguins").shape
     (344, 3)
     """
-    if options.init_model is not None:
-        return _continue(data, y, x, options)
+    if is_for_cluster(data):
+        _refuse_python_losses("cox" if options.event is not None else options.loss)
     task = implied_task(
         options, has_event=options.event is not None, has_exposure=options.exposure is not None
     )
-    return BoostModel._fit(prepare(data, y, x, options, task if options.task == "auto" else None), options)
+    with left_in_place(data, options, streams=True) as data:
+        if options.init_model is not None:
+            return _continue(data, y, x, options)
+        return BoostModel._fit(
+            prepare(data, y, x, options, task if options.task == "auto" else None), options
+        )
+
+
+def _boost_in_place(
+    data: Dataset, options: BoostOptions, marked: Bools | None, start: Ensemble | None
+) -> Boosted:
+    pieces = data.predictors.pieces
+    if pieces is None or not pieces.is_on_cluster:
+        return fit_boosting(data, options, marked, start)
+    from weald.cluster.boosting import ClusterShards
+
+    _refuse_python_losses("cox" if data.event is not None else options.loss)
+    with ClusterShards(pieces, options.n_jobs) as shards:
+        return fit_boosting(data, options, marked, start, shards.code)
+
+
+def _refuse_python_losses(given: Any) -> None:
+    if given != "auto" and not isinstance(loss := to_loss(given), SmoothLoss):
+        raise SettingError(
+            f"The {loss.name} loss needs all the rows in one process, so it cannot be fitted on a cluster. "
+            "These can: squared_error, log_loss, exponential, poisson, gamma and tweedie."
+        )
 
 
 def _continue(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostModel:
@@ -267,6 +297,14 @@ def _continue(data: Data, y: Any, x: Names | None, options: BoostOptions) -> Boo
     return BoostModel._fit(
         replace(problem, layout=replace(problem.layout, schema=schema), train=train, test=test), options
     )
+
+
+def _in_memory(rows: Dataset) -> Dataset:
+    """Rows that are in pieces would be read once for each point of a path, so a sample stands for them."""
+    if rows.predictors.pieces is None:
+        return rows
+    rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ROWS_ON_A_PATH)))
+    return replace(rows, predictors=Predictors(rows.predictors.schema, rows.predictors.block()))
 
 
 def _marked_rows(problem: Problem, validation: Any) -> Bools | None:

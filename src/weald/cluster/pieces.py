@@ -5,7 +5,8 @@ import io
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, starmap
 from typing import Any
 
 import cloudpickle
@@ -15,7 +16,8 @@ from dask import delayed
 from dask.utils import format_bytes
 
 from weald.cluster.session import ClusterError, holding, results_of, workers_of
-from weald.data.pieces import Job, PieceMatrix, Pieces, Result, read_piece
+from weald.data.pieces import Job, PieceMatrix, Pieces, Result, among, read_piece
+from weald.data.predictors import Predictors
 from weald.data.source import Source
 from weald.data.table import Library, Table, to_table
 from weald.errors import DataError
@@ -30,6 +32,8 @@ class ClusterPieces(Pieces):
 
     `files` are what they read, kept because a temporary copy lasts only as long as its owner.
     """
+
+    is_on_cluster = True
 
     def __init__(
         self,
@@ -65,15 +69,18 @@ class ClusterPieces(Pieces):
         return results
 
     def each_piece(
-        self, job_for: Callable[[slice], Job[Result] | None], names: Sequence[str]
+        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
     ) -> list[Result]:
-        return results_of(self.client, [task for _, task in self.tasks(job_for)])
+        return results_of(self.client, list(self._tasks(job_for).values()))
 
-    def tasks(self, job_for: Callable[[slice], Job[Result] | None]) -> Iterator[tuple[slice, Any]]:
-        """The delayed jobs of `each_piece`, each with its rows."""
-        for part, (start, stop) in zip(self._parts, pairwise(self.starts.tolist()), strict=True):
-            if job := job_for(rows := slice(start, stop)):
-                yield rows, delayed(Task(job, self.source.from_row(start), stop - start))(part)
+    def tasks_on(self, predictors: Predictors, work: Callable[..., Any], *per_row: Any) -> dict[range, Any]:
+        """The delayed tasks of `predictors.by_piece`, each under the positions of its rows among theirs."""
+        matrix: Any = predictors.matrix
+        tasks = self._tasks(partial(matrix.job_for, work, predictors.rows, 1, per_row))
+        return {
+            range(*among(predictors.rows, rows).indices(len(predictors))): task
+            for rows, task in tasks.items()
+        }
 
     def spread(self, work: Callable[[Any], Result], items: Sequence[Any], progress: Progress) -> list[Result]:
         """`[work(item) for item in items]`, on workers that each hold the whole table.
@@ -90,6 +97,14 @@ class ClusterPieces(Pieces):
     @property
     def n_threads(self) -> int:
         return sum(workers_of(self.client).values())
+
+    def _tasks(self, job_for: Callable[[range], Job[Result] | None]) -> dict[range, Any]:
+        spans = starmap(range, pairwise(self.starts.tolist()))
+        return {
+            rows: delayed(Task(job, self.source.from_row(rows.start), len(rows)))(part)
+            for rows, part in zip(spans, self._parts, strict=True)
+            if rows and (job := job_for(rows))
+        }
 
     def _whole(self, names: Sequence[str]) -> Any:
         positions = tuple(map(self.names.index, names))

@@ -1,0 +1,67 @@
+"""A file that is never whole in memory gives the model that it would give if it were."""
+
+import numpy as np
+import pytest
+
+import weald
+from claims import PREDICTORS, saved_form
+from weald.engine.wide import bins
+
+QUICK = {"max_estimators": 12, "cv": 2, "test": 0.2}
+
+
+def write(frame, path):
+    if path.suffix == ".parquet":
+        frame.to_parquet(path, row_group_size=5000)
+    elif path.suffix:
+        frame.to_csv(path, index=False)
+    else:
+        frame.to_parquet(path, partition_cols=["ward"], index=False)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "settings"),
+    [
+        ("claims.parquet", "cost", {"weights": "weight", "groups": "family"}),
+        ("claims.parquet", "cost", {"loss": "huber", "categorical": "age"}),
+        ("claims.csv", "admitted", {"subsample": 0.5}),
+        ("claims", "ward", {}),
+    ],
+)
+def test_a_streamed_fit_is_the_fit_in_memory(frame, small_is_large, monkeypatch, tmp_path, name, y, settings):
+    monkeypatch.setattr(bins, "_SAMPLE_ROWS", 2000)
+    path = write(frame, tmp_path / name)
+    whole = weald.boost(path, y, PREDICTORS, **QUICK, **settings)
+    small_is_large()
+
+    streamed = weald.boost(path, y, PREDICTORS, **QUICK, **settings)
+
+    assert whole._problem.table.pieces is None and streamed._problem.table.pieces is not None
+    assert saved_form(streamed) == saved_form(whole)
+
+
+def test_a_streamed_model_can_be_judged_explained_and_continued(frame, small_is_large, tmp_path):
+    path = write(frame[:4000].assign(id=np.arange(4000)), tmp_path / "claims.parquet")
+    settings = {"exclude": ["ward", "admitted"], "n_estimators": 5}
+    whole = weald.boost(path, "cost", **settings)
+    longer = weald.boost(path, "cost", init_model=whole, n_estimators=3)
+    small_is_large()
+
+    streamed = weald.boost(path, "cost", **settings)
+
+    assert "'id' looks like an identifier" in " ".join(streamed.notes)
+    assert streamed.evaluate().to_dict() == whole.evaluate().to_dict()
+    assert streamed.partial_dependence("age").equals(whole.partial_dependence("age"))
+    np.testing.assert_array_equal(streamed.shap().values, whole.shap().values)
+    np.testing.assert_array_equal(streamed._path().scores["training"], whole._path().scores["training"])
+    assert saved_form(weald.boost(path, "cost", init_model=streamed, n_estimators=3)) == saved_form(longer)
+
+
+def test_a_stray_word_far_down_a_large_file_is_named(frame, small_is_large, tmp_path):
+    frame = frame.astype({"score": object})
+    frame.loc[11_000, "score"] = "unknown"
+    small_is_large()
+
+    with pytest.raises(weald.DataError, match=r"'score' holds numbers.*'unknown' \(row 11,001\)"):
+        weald.boost(write(frame, tmp_path / "claims.csv"), "cost", PREDICTORS)
