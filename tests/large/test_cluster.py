@@ -5,8 +5,8 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
-import numpy as np
 import pytest
 
 import weald
@@ -41,7 +41,7 @@ def client():
 def partitions(frame, *cuts):
     """Cut at these rows. A repeated cut makes an empty partition."""
     ends = [0, *cuts, len(frame)]
-    return dd.concat([dd.from_pandas(frame[a:b], 1, sort=False) for a, b in zip(ends, ends[1:])])
+    return dd.concat([dd.from_pandas(frame[a:b], 1, sort=False) for a, b in pairwise(ends)])
 
 
 def is_soon_empty(client):

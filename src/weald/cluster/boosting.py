@@ -149,9 +149,7 @@ class _ClusterRun:
 
     def __init__(self, shards: ClusterShards, number: int, recipe: Recipe, outset: Any) -> None:
         self._shards, self._number, self._recipe = shards, number, recipe
-        self._outset: Any = weakref.WeakMethod(
-            outset
-        )  # So that a run is forgotten with its booster.
+        self._outset: Any = weakref.WeakMethod(outset)  # So that a run is forgotten with its booster.
         self._crew: _Crew | None = None
         self._reports: list[Report] = []
         self._trees: list[Trees] = []
@@ -191,8 +189,8 @@ class _ClusterRun:
                 self._shards.give_up(self._crew)
                 self._crew = None
         raise ClusterError(
-            f"Workers were lost {_MOST_LOSSES_IN_A_ROUND} times in one round, most likely for want of memory. "
-            "Add workers, or give each more."
+            f"Workers were lost {_MOST_LOSSES_IN_A_ROUND} times in one round, most likely for want of "
+            "memory. Add workers, or give each more."
         )
 
     def _joined(self) -> _Crew:

@@ -27,7 +27,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
     """The matrix of new rows. Levels and gaps that training never saw get one warning, or an error."""
-    names = _matching_names(table, schema)
+    names = matching_names(table, schema)
     if (rows := _few_familiar_rows(table, names, schema)) is not None:
         return rows
     check_shape(table.n_rows, len(schema))
@@ -86,7 +86,7 @@ def want_of(variable: Variable) -> Want:
     return want_for(variable.levels)
 
 
-def _matching_names(table: Table, schema: Schema) -> list[str]:
+def matching_names(table: Table, schema: Schema) -> list[str]:
     if table.names == schema.names:
         return table.names
     if table.has_names:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Ints
-from weald.data.matching import encode, for_each_column, want_of
+from weald.data.matching import encode, for_each_column, matching_names, want_of
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.data.source import Source
@@ -92,6 +92,13 @@ class PieceMatrix:
         return partial(_work_on_piece, work, self.schema, self.dtype, within, n_threads, shares)
 
 
+def matched_pieces(table: Table, schema: Schema) -> PieceMatrix:
+    """As `matched_matrix`, for a table in pieces. Nothing is read yet."""
+    assert table.pieces is not None
+    pairs = zip(schema.variables, matching_names(table, schema), strict=True)
+    return PieceMatrix(table.pieces, Schema([replace(old, name=name) for old, name in pairs]), np.float64)
+
+
 def among(rows: Ints | None, piece: range) -> slice:
     """Which of some rising `rows` (None: all) lie in a piece."""
     ends = [piece.start, piece.stop]
@@ -114,7 +121,7 @@ def _work_on_piece(
     work: Callable[..., Result],
     schema: Schema,
     dtype: Any,
-    rows: Ints | None,
+    rows: Any,
     n_threads: int,
     shares: list[Any],
     table: Table,

@@ -116,5 +116,7 @@ def may_have_gaps(matrix: Any) -> bool:
 def read_predictors(table: "Table", schema: Schema) -> Predictors:
     """New data in the terms of a fitted model: by name, or by position where there are no names."""
     from weald.data.matching import matched_matrix  # Kernels import this module, and need no readers.
+    from weald.data.pieces import matched_pieces
 
-    return Predictors(schema, matched_matrix(table, schema))
+    matrix: Any = (matched_matrix if table.pieces is None else matched_pieces)(table, schema)
+    return Predictors(schema, matrix)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,7 +48,8 @@ class Checkpoints:
     def __init__(self, data: Dataset, settings: Any, marked: Bools | None, start: Ensemble | None) -> None:
         path = getattr(settings, "checkpoint", None)
         self._path = None if path is None else Path(path).expanduser()
-        self._settings, self._saved, self._lock = settings, _Saved("", {}), threading.Lock()
+        self._settings, self._lock = settings, threading.Lock()
+        self._saved: Any = _Saved("", {})
         if self._path:
             self._saved = _Saved(_fingerprint(data, settings, marked, start), {})
             if self._path.exists():
@@ -88,7 +89,7 @@ class Checkpoints:
 def _read(path: Path, fingerprint: str, data: Dataset) -> _Saved:
     remedy = "Delete it to start afresh, or give another file as checkpoint."
     try:
-        saved: _Saved = read_model(path, _record_type)[1]
+        saved = cast(_Saved, read_model(path, _record_type)[1])
         for history in saved.runs.values() if saved.fingerprint == fingerprint else ():
             check_trees(history.trees, data.predictors.schema)
             n_trees = len(history.held_loss) * Target.of(data).n_outputs

@@ -73,7 +73,8 @@ class Outset:
     scores: Floats
 
     def cut(self, rows: slice) -> "Outset":
-        weight, held = (None if values is None else values[rows] for values in (self.weight, self.held))
+        weight = None if self.weight is None else self.weight[rows]
+        held = None if self.held is None else self.held[rows]
         return replace(self, y=self.y[rows], weight=weight, held=held, scores=self.scores[:, rows])
 
 
