@@ -13,20 +13,27 @@ from numpy.typing import NDArray
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.engine.trees import LEAF, Trees
-from weald.runtime.kernel import inlined, kernel
+from weald.runtime.kernel import inlined, kernel, subkernel
 from weald.runtime.threads import blocks, checkpoint, in_parallel
+
+Records = NDArray[Any]
 
 _CELLS_PER_BLOCK = 2**19
 _FEWEST_ROWS_PER_BLOCK = 256
 _WALKS_PER_CALL = 2**16
-_ROWS_TOGETHER = 128
+_ROWS_TOGETHER = 256
+_LEVELS_AT_ONCE = 5
 _NODES_WORTH_A_WALK = 32
 
-_STEP = np.dtype([("test", "i8"), ("child", "u4"), ("column", "u4")], align=True)
-"""A node in 16 bytes. `test` holds the bits of a threshold, or a bit for each level that goes right.
-`column` carries these flags too:"""
-_GAPS_GO_RIGHT, _BY_BITS, _BY_SEARCH, _IS_LEAF = (1 << bit for bit in range(28, 32))
-_GAP_BIT = 63
+_STEP = np.dtype([("test", "f8"), ("child", "u4"), ("column", "i4")], align=True)
+"""A node in one piece. A value above `test` goes right, and a leaf leads to itself.
+
+For a set of levels `column` is inverted, and `test` has a bit for each level that goes right; the last stands
+for all further levels and for gaps. Where that will not do, `test` is NaN and the `Routes` decide.
+"""
+_LAST_BIT = 63
+
+_WALKER = np.dtype([("first_cell", "u8"), ("node", "u4"), ("position", "u4")], align=True)
 
 
 class Routes(NamedTuple):
@@ -75,7 +82,10 @@ def ends_of_walks(routes: Routes, block: Floats, rows: Ints, trees: slice = slic
     starts = routes.tree_start[trees.start : trees.stop + 1]
     n_nodes = int((starts[1:] - starts[:-1]).max())
     steps = np.empty(n_nodes if n_nodes <= _NODES_WORTH_A_WALK * len(rows) else 0, _STEP)
-    _walk(routes, trees.start, block, rows, steps, np.empty(_ROWS_TOGETHER, np.int64), ends)
+    if len(steps):
+        _walk_together(routes, trees.start, block, rows, steps, np.empty(_ROWS_TOGETHER, _WALKER), ends)
+    else:
+        _walk_one_by_one(routes, trees.start, block, rows, ends)
     return ends
 
 
@@ -114,71 +124,83 @@ def add_leaf_values(
         output = tree_output[tree]
         for i in range(len(rows)):
             leaf, row = np.uint32(child[np.uint32(ends[tree, i])]), np.uint64(rows[i])
-            for k in range(leaf_values.shape[1]):
-                total[row, np.uint64(output + k)] += leaf_values[leaf, k]
+            if leaf_values.shape[1] == 1:
+                total[row, np.uint32(output)] += leaf_values[leaf, 0]
+            else:
+                for k in range(leaf_values.shape[1]):
+                    total[row, np.uint64(output + k)] += leaf_values[leaf, k]
 
 
 @kernel
-def _walk(
-    routes: Routes,
-    first_tree: int,
-    block: Floats,
-    rows: Ints,
-    steps: NDArray[Any],
-    walkers: Ints,
-    ends: Ints32,
-) -> None:
-    """A walker is a position in `rows` above a node of the tree. With no `steps`, rows walk one by one."""
+def _walk_one_by_one(routes: Routes, first_tree: int, block: Floats, rows: Ints, ends: Ints32) -> None:
     for tree in range(len(ends)):
-        root, end = routes.tree_start[first_tree + tree], ends[tree]
-        if len(steps) == 0 or routes.column[root] == LEAF:
-            for i in range(len(rows)):
-                end[i] = find_leaf(routes, first_tree + tree, block[rows[i]])
-            continue
+        for i in range(len(rows)):
+            ends[tree, i] = find_leaf(routes, first_tree + tree, block[rows[i]])
+
+
+@kernel
+def _walk_together(
+    routes: Routes, first_tree: int, block: Floats, rows: Ints, steps: Records, walkers: Records, ends: Ints32
+) -> None:
+    for tree in range(len(ends)):
+        root = routes.tree_start[first_tree + tree]
         has_sets = _pack(routes, root, routes.tree_start[first_tree + tree + 1], steps)
-        for first in range(0, len(rows), len(walkers)):
-            n_walking = min(len(walkers), len(rows) - first)
-            for i in range(n_walking):
-                walkers[i] = (first + i) << 32
-            while n_walking:
-                n_before, n_walking = n_walking, 0
-                for i in range(n_before):
-                    position, node = np.uint32(walkers[i] >> 32), walkers[i] & 0xFFFFFFFF
-                    step = steps[node]
-                    value = block[np.uint64(rows[position]), step.column & (_GAPS_GO_RIGHT - 1)]
-                    right = _passes_right(step, value, has_sets)
-                    if has_sets and step.column & _BY_SEARCH:
-                        right = not goes_left(routes, root + node, value)
-                    node = np.int64(step.child) + right
-                    end[position] = root + node
-                    walkers[np.uint64(n_walking)] = np.int64(position) << 32 | node
-                    n_walking += steps[node].column < _IS_LEAF
+        n_walking = n_started = 0
+        while n_walking or n_started < len(rows):
+            while n_walking < len(walkers) and n_started < len(rows):
+                walker = walkers[np.uint64(n_walking)]
+                walker.first_cell = rows[np.uint64(n_started)] * block.shape[1]
+                walker.node, walker.position = 0, n_started
+                n_walking, n_started = n_walking + 1, n_started + 1
+            for _ in range(_LEVELS_AT_ONCE):
+                _descend(routes, root, block, steps, has_sets, walkers[:n_walking])
+            n_before, n_walking = n_walking, 0
+            for i in range(n_before):
+                node = walkers[i].node
+                ends[tree, walkers[i].position] = root + node
+                walkers[np.uint64(n_walking)] = walkers[i]
+                n_walking += steps[node].child != node
 
 
-@inlined
-def _passes_right(step: Any, value: float, has_sets: bool) -> bool:
-    right = (value > np.int64(step.test).view(np.float64)) | (
-        (value != value) & (step.column & _GAPS_GO_RIGHT != 0)
-    )
+@subkernel
+def _descend(routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walkers: Records) -> None:
+    """Take each walker down a level. Trees without sets have a loop of their own, half as long."""
     if has_sets:
-        level = np.int64(value if value < _GAP_BIT else _GAP_BIT) & _GAP_BIT
-        by_bits = step.column & _BY_BITS != 0
-        right = (by_bits & (step.test >> level & 1 != 0)) | (right & (not by_bits))
-    return right
+        for i in range(len(walkers)):
+            _step(routes, root, block, steps, True, walkers[i])
+    else:
+        for i in range(len(walkers)):
+            _step(routes, root, block, steps, False, walkers[i])
 
 
 @inlined
-def _pack(routes: Routes, root: int, stop: int, steps: NDArray[Any]) -> bool:
-    """Copy a tree into `steps`, and return whether it splits any category."""
+def _step(routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walker: Any) -> None:
+    step = steps[walker.node]
+    by_bits = has_sets & (step.column < 0)
+    value = block[0, walker.first_cell + np.uint32(~step.column if by_bits else step.column)]
+    level = np.int64(value if value < _LAST_BIT else _LAST_BIT) & _LAST_BIT
+    bit, threshold = np.float64(step.test).view(np.int64) >> level & by_bits, step.test
+    right = bit | ((not value <= threshold) > by_bits)
+    if (math.isnan(value) | math.isnan(threshold)) > by_bits:
+        right = step.child != walker.node and not goes_left(routes, root + walker.node, value)
+    walker.node = step.child + right
+
+
+@inlined
+def _pack(routes: Routes, root: int, stop: int, steps: Records) -> bool:
+    """Copy a tree into `steps`, and return whether any of them has bits for levels."""
     has_sets = False
     for i in range(stop - root):
         node, step = np.uint64(root + i), steps[i]
-        column = routes.column[node]
-        step.test, step.child = np.float64(routes.threshold[node]).view(np.int64), routes.child[node] - root
-        step.column = column | _GAPS_GO_RIGHT * (not routes.missing_left[node])  # LEAF sets every flag.
-        if routes.is_category[max(column, 0)] & (column != LEAF):
-            number, has_sets, going_left = int(routes.threshold[node]), True, 0
-            for place in range(routes.set_start[number], routes.set_start[number + 1]):
-                going_left |= 1 << min(routes.set_levels[place], _GAP_BIT)
-            step.test, step.column = ~going_left, column | (_BY_SEARCH if going_left < 0 else _BY_BITS)
+        column, child, threshold = routes.column[node], routes.child[node] - root, routes.threshold[node]
+        is_leaf = column == LEAF
+        step.test = max(threshold, (-math.inf, math.inf)[np.int64(is_leaf)])
+        step.child, step.column = child + (i - child) * is_leaf, column + is_leaf
+        if routes.is_category[np.uint32(column + is_leaf)] > is_leaf:
+            first, last = routes.set_start[int(threshold)], routes.set_start[int(threshold) + 1] - 1
+            step.test, going_right = math.nan, -1
+            if last < first or routes.set_levels[last] < _LAST_BIT:
+                for place in range(first, last + 1):
+                    going_right ^= 1 << routes.set_levels[place]
+                step.test, step.column, has_sets = np.int64(going_right).view(np.float64), ~column, True
     return has_sets
