@@ -110,7 +110,7 @@ def test_with_no_split_the_mean_is_predicted_and_the_reason_given(learner, x, y,
         (weald.forest, "Sales", {"class_weight": "balanced"}, "is a number"),
         (weald.forest, "Sales", {"max_samples": 1.001}, "max_samples"),
         (weald.forest, "US", {"keep_outcomes": True}, "quantiles of a number"),
-        (weald.adaboost, "Sales", {}, "weald.boost"),
+        (weald.adaboost, "Sales", {"task": "regression"}, "weald.boost"),
     ],
 )
 def test_settings_that_cannot_apply_are_refused(learner, y, options, message):

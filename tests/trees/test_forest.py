@@ -112,6 +112,12 @@ def test_quantiles_are_those_of_the_weighted_leaf_mates(tmp_path):
     assert_array_equal(weald.load(tmp_path / "forest.weald").predict_quantiles(X[:20], levels), expected)
 
 
+def test_intervals_cover_new_outcomes_as_often_as_they_claim():
+    (X, y), fit = smooth(4000, seed=1), weald.forest(*smooth(2000), n_estimators=60)
+    low, high = fit.predict_interval(X, level=0.8).T
+    assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.8, abs=0.03)
+
+
 def test_a_saved_forest_holds_no_outcomes_unless_asked(tmp_path):
     X, y = smooth(100)
     fit = weald.forest(X, y, n_estimators=5, min_samples_leaf=5)

@@ -90,6 +90,16 @@ class ForestModel(DeepModel[ForestDetails]):
             raise SettingError("This forest is a regression, so it has no probabilities. Use oob_prediction.")
         return self._probabilities(self._out_of_bag_by_table_row())
 
+    def predict_interval(self, data: Data, level: float = 0.9) -> Floats:
+        """Limits, (rows, 2), that hold a new outcome with about this probability, on average over rows.
+
+        They come from the out-of-bag residuals and are equally wide; `predict_quantiles` adapts to each row.
+        """
+        self._require_regression("intervals")
+        if (residuals := self._fitted.details.residuals) is None:
+            raise SettingError("Intervals need rows that some trees did not see. Use bootstrap=True.")
+        return residuals.interval(self.predict_raw(data), level)
+
     def predict_quantiles(self, data: Data, quantiles: ArrayLike = (0.1, 0.5, 0.9)) -> Floats:
         """Quantiles of the outcome, (rows, quantiles), or (rows,) for a single number.
 

@@ -9,7 +9,7 @@ from weald.api.deep import DeepModel
 from weald.api.signature import with_settings
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data
-from weald.engine.deep.grower import Grown
+from weald.engine.deep.grown import Grown
 from weald.errors import SettingError, counted
 from weald.learners.cart.details import TreeDetails
 from weald.learners.cart.fit import Tree, fit_tree

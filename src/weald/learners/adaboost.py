@@ -14,16 +14,15 @@ import numpy as np
 from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
 from weald.engine.deep.grower import Grower
-from weald.engine.deep.ranks import rank_table
 from weald.engine.trees import Trees
 from weald.errors import SettingError
-from weald.learners.deep import ensemble_of, resolve_growth, rules_of, votes_of
+from weald.learners.deep import ensemble_of, ranked, resolve_growth, rules_of, votes_of
 from weald.model.checks import check_array
 from weald.model.ensemble import Ensemble
 from weald.model.walk import ends_of_walks, routes_of
 from weald.runtime.kernel import kernel
 from weald.runtime.progress import Progress
-from weald.runtime.threads import checkpoint, thread_count
+from weald.runtime.threads import checkpoint
 from weald.settings.adaboost import AdaBoostSettings
 
 _LIGHTEST = 1e-30
@@ -61,7 +60,7 @@ class AdaBoostFit:
 def fit_adaboost(data: Dataset, given: AdaBoostSettings, test: Dataset | None = None) -> AdaBoostFit:
     """`test` rows only have their error recorded."""
     if not data.outcome.classes:
-        raise SettingError("AdaBoost predicts a class. For a number, use weald.boost.")
+        raise SettingError("AdaBoost predicts a class. Leave out task, or for a number use weald.boost.")
     settings = resolve_growth(given, data, max_depth=1 if given.max_leaf_nodes in (None, "auto") else None)
     rounds = _Rounds(data, settings)
     train_error = _StagedError(data)
@@ -100,8 +99,7 @@ class _Rounds:
     def __init__(self, data: Dataset, settings: AdaBoostSettings) -> None:
         self._data, self._settings = data, settings
         self._weight = np.array(data.weights())
-        table = rank_table(data.predictors, thread_count(settings.n_jobs))
-        self._grower = Grower(table, data.y, rules_of(settings, data))
+        self._grower = Grower(ranked(data, settings), data.y, rules_of(settings, data))
         self._rng = np.random.default_rng(settings.seed)
         self.trees: list[Trees] = []
         self.votes: list[float] = []
@@ -110,8 +108,9 @@ class _Rounds:
     def advance(self) -> tuple[Ints | None, list[str]]:
         """The classes that a new tree gives the rows, if it is kept; and the reason to stop, if any."""
         data, n_classes, number = self._data, self._data.outcome.n_classes, len(self.trees) + 1
-        grown = self._grower.grow(self._weight, int(self._rng.integers(2**63)))
-        classes = votes_of(grown.node_values, data.outcome).take(self._grower.ends())
+        self._grower.grow(self._weight, int(self._rng.integers(2**63)))
+        tree, (rows, ends), classes = self._grower.trees(), self._grower.ends(), np.empty(len(data), np.int64)
+        classes[rows] = votes_of(tree.leaf_values, data.outcome).take(tree.child, mode="clip").take(ends)
         is_wrong = classes != data.y
         error = float((self._weight * is_wrong).sum()) / len(data)
         if error >= 1 - 1 / n_classes - _ROUNDING:
@@ -124,7 +123,7 @@ class _Rounds:
         vote = self._settings.learning_rate * math.log(odds * (n_classes - 1)) + (
             0 if error else sum(self.votes)
         )
-        self.trees.append(grown.trees)
+        self.trees.append(tree)
         self.votes.append(vote)
         self.errors.append(error)
         if not error:

@@ -1,5 +1,6 @@
 """What single trees, forests and AdaBoost share: from settings and data to the deep grower's terms."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -9,10 +10,13 @@ from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
 from weald.data.schema import Outcome
 from weald.engine.deep.grower import Rules
+from weald.engine.deep.ranks import rank_table
+from weald.engine.deep.state import RankedTable
 from weald.engine.trees import Trees, concatenate
 from weald.errors import DataError, SettingError, counted, listed
 from weald.model.ensemble import Ensemble
 from weald.model.links import Link
+from weald.runtime.threads import thread_count
 from weald.settings.common import Roles
 from weald.settings.deep import DeepSettings
 from weald.settings.resolve import columns_per_split, monotone_directions
@@ -20,6 +24,7 @@ from weald.settings.resolve import columns_per_split, monotone_directions
 S = TypeVar("S", bound=DeepSettings)
 
 _CLASS_CRITERIA = ("gini", "entropy")
+_MOST_LEAVES_IF_SHALLOW = 64
 
 
 def implied_task(settings: DeepSettings, roles: Roles) -> str | None:
@@ -53,6 +58,12 @@ def resolve_growth(settings: S, data: Dataset, **defaults: Any) -> S:
             f"from {data.y.min():g} to {data.y.max():g}. Use squared_error, or correct the outcome."
         )
     return settings.replace(max_features=columns_per_split(settings.max_features, data.predictors.n_columns))
+
+
+def ranked(data: Dataset, settings: Any) -> RankedTable:
+    """The predictors, coded for trees of the size that resolved settings allow."""
+    most_leaves = min(settings.max_leaf_nodes or math.inf, 2 ** min(settings.max_depth or 31, 31))
+    return rank_table(data.predictors, thread_count(settings.n_jobs), most_leaves > _MOST_LEAVES_IF_SHALLOW)
 
 
 def rules_of(settings: Any, data: Dataset, **others: Any) -> Rules:

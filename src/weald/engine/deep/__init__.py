@@ -1,6 +1,7 @@
 """The deep grower, for single trees, forests and AdaBoost: exact splits, one column of one node at a time.
 
-`ranks` codes the table once. For each node `grow` tallies the rows, and `search` tries columns: `ordering`
-puts the rows in order of rank, `scan` finds the best cut in that order, and `levels` finds an order for a
-category. `grower` is the entry from Python.
+`ranks` codes the table once. For each node, `tally` lists the rows' sums and `search` tries columns: `cells`
+adds the rows into a short table, `scan` finds the best cut between its cells, and `thresholds` and `levels`
+decide what the cells stand for. `divide` applies the split, and `grow` is the loop over nodes. `state`
+declares what they share, and `grower` is the entry from Python.
 """

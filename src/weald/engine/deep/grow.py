@@ -1,201 +1,124 @@
-"""The kernel that grows a tree: each new node is tallied, searched and divided, then waits in a queue."""
+"""The kernels that grow a tree: each new node is tallied, searched and divided, then waits in a queue."""
 
 import math
 
-import numpy as np
-
-from weald.arrays import Floats, Ints32, Unsigned32
+from weald.arrays import Floats, Ints32
+from weald.engine.deep.divide import divide_by_levels, divide_by_threshold
 from weald.engine.deep.heap import pop, push
-from weald.engine.deep.intrinsics import add_tally
-from weald.engine.deep.ordering import rank_in
-from weald.engine.deep.records import (
-    NONE,
-    POISSON,
-    SQUARES,
-    RankedTable,
-    Record,
-    Records,
-    Sample,
-    Sapling,
-    Workspace,
-)
 from weald.engine.deep.search import search_node
-from weald.engine.trees import LEAF, TIE_TOLERANCE, gaps_go_left, midpoint
+from weald.engine.deep.state import NONE, SQUARES, WEIGHT, Sapling, Search
+from weald.engine.deep.tally import tally_classes, tally_numbers
+from weald.engine.trees import LEAF, TIE_TOLERANCE
 from weald.runtime.hashing import mix
-from weald.runtime.kernel import inlined, kernel
+from weald.runtime.kernel import inlined, int64, kernel
+from weald.runtime.simd import load, store
 
 FINISHED, PAUSED, OUT_OF_NODES, OUT_OF_LEVELS = range(4)
 
-_CELLS_PER_CALL = 20_000_000
-_TIDY_DIGITS = 12
+_CELLS_PER_CALL = 30_000_000
 
 
 @kernel
-def grow(table: RankedTable, sample: Sample, all_rules: Records, tree: Sapling, work: Workspace) -> int:
+def grow(search: Search, tree: Sapling, weight: Floats) -> int:
     """Grow `tree` further. It returns early when it needs room, and now and then to let Ctrl-C through."""
-    state, rules, n_cells = tree.state[0], all_rules[0], 0
+    if tree.n_nodes == 0:
+        _plant(search, tree, weight)
+    n_cells = 0
     while n_cells < _CELLS_PER_CALL:
-        if state.n_examined < state.n_nodes:
-            if tree.set_start[state.n_sets] + len(work.levels.score) > len(tree.set_levels):
+        if tree.n_examined < tree.n_nodes:
+            if tree.set_start[tree.n_sets] + len(search.best_levels) > len(tree.set_levels):
                 return OUT_OF_LEVELS
-            n_cells += rules.n_tried * _examine(state.n_examined, table, sample, rules, tree, work)
-            state.n_examined += 1
-        elif state.n_queued == 0 or state.n_nodes >= rules.max_nodes:
+            _examine(search, tree, tree.n_examined, weight)
+            n_cells += search.n_rows * search.limits.n_tried
+            tree.n_examined += 1
+        elif tree.n_queued == 0 or tree.n_nodes >= search.limits.max_nodes:
+            for i in range(tree.n_queued):
+                tree.column[tree.queue[i].item] = LEAF
             return FINISHED
-        elif state.n_nodes + 2 > len(tree.nodes):
+        elif tree.n_nodes + 2 > len(tree.nodes):
             return OUT_OF_NODES
         else:
-            _add_children(tree.nodes[pop(tree.queue, state.n_queued)], tree, work)
-            state.n_queued -= 1
+            _add_children(search, tree, pop(tree.queue, tree.n_queued))
+            tree.n_queued -= 1
     return PAUSED
 
 
+@kernel
+def note_ends(search: Search, tree: Sapling, first: int, ends: Ints32) -> None:
+    """Write the leaf of `rows[first + i]` into `ends[i]`, which starts as zeros."""
+    for number in range(tree.n_nodes):
+        node = tree.nodes[number]  # A child comes after its parent, and so has the last word.
+        if node.start >= first:
+            store(ends, node.start - first, number)
+        if node.held_start < node.held_stop:
+            store(ends, node.held_start - first, number)
+    leaf = 0
+    for i in range(len(ends)):
+        leaf = ends[i] = ends[i] or leaf
+
+
 @inlined
-def _add_children(node: Record, tree: Sapling, work: Workspace) -> None:
-    node.child = tree.state[0].n_nodes
-    tree.state[0].n_nodes += 2
-    left, right, direction = tree.nodes[node.child], tree.nodes[node.child + 1], work.directions[node.column]
+def _plant(search: Search, tree: Sapling, weight: Floats) -> None:
+    """The root has the rows of positive weight, and holds out the others."""
+    n_used, total, total_weight = 0, 0.0, 0.0
+    for row in range(len(weight)):
+        store(search.rows, n_used, row)
+        store(search.spare, row - n_used, row)
+        n_used += weight[row] > 0
+        total, total_weight = total + weight[row] * search.y[row], total_weight + weight[row]
+    for i in range(len(weight) - n_used):
+        store(search.rows, n_used + i, search.spare[i])
+    for column in range(len(search.columns)):
+        search.columns[column] = column
+    root = tree.nodes[0]
+    root.start, root.stop, root.held_start, root.held_stop = 0, n_used, n_used, len(weight)
+    root.centre, root.lower, root.upper, root.depth = total / total_weight, -math.inf, math.inf, 0
+    tree.n_nodes, tree.n_examined, tree.n_queued, tree.n_values, tree.n_sets = 1, 0, 0, 0, 0
+
+
+@inlined
+def _add_children(search: Search, tree: Sapling, number: int) -> None:
+    node, left, right = tree.nodes[number], tree.nodes[tree.n_nodes], tree.nodes[tree.n_nodes + 1]
+    tree.child[number] = tree.n_nodes
+    tree.n_nodes += 2
     left.start, left.stop, right.start, right.stop = node.start, node.middle, node.middle, node.stop
+    left.held_start, left.held_stop = node.held_start, node.held_middle
+    right.held_start, right.held_stop = node.held_middle, node.held_stop
     left.depth = right.depth = node.depth + 1
-    left.lower = node.divide if direction < 0 else node.lower
-    left.upper = node.divide if direction > 0 else node.upper
-    right.lower = node.divide if direction > 0 else node.lower
-    right.upper = node.divide if direction < 0 else node.upper
+    left.centre, right.centre = node.left_mean, node.right_mean
+    direction = load(search.limits.directions, tree.column[number])
+    between = min(max((node.left_mean + node.right_mean) / 2, node.lower), node.upper)
+    left.lower, right.upper = (between, between) if direction < 0 else (node.lower, node.upper)
+    right.lower, left.upper = (between, between) if direction > 0 else (node.lower, node.upper)
 
 
 @inlined
-def _examine(
-    number: int, table: RankedTable, sample: Sample, rules: Record, tree: Sapling, work: Workspace
-) -> int:
-    """Give a new node its value and, if it has a split, queue it. Returns its number of rows."""
-    state, node, search = tree.state[0], tree.nodes[number], work.search[0]
-    rows = sample.rows[node.start : node.stop]
-    search.lower, search.upper = node.lower, node.upper
-    if rules.n_classes > 2:
-        impurity = _tally_classes(sample, rows, rules, work, tree.values[number])
+def _examine(search: Search, tree: Sapling, number: int, weight: Floats) -> None:
+    """Give a new node its value and, if it has a split, queue it."""
+    node, limits = tree.nodes[number], search.limits
+    search.n_rows, search.lower, search.upper = node.stop - node.start, node.lower, node.upper
+    if limits.n_classes > 2:
+        squares = tally_classes(search, node, weight, tree.values[tree.n_values])
     else:
-        impurity = _tally_numbers(sample, rows, rules, work, tree.values[number])
-    node.weight, node.column, node.child, node.missing_left = search.weight, LEAF, NONE, False
-    node.gain = node.threshold = 0.0
-    is_too_small = len(rows) < max(rules.min_split, 2 * rules.min_leaf)
-    if impurity <= 0 or is_too_small or node.depth >= rules.max_depth or state.n_nodes >= rules.max_nodes:
-        return len(rows)
+        squares = tally_numbers(search, node, weight, tree.values[tree.n_values])
+    tree.column[number], tree.child[number], tree.weight[number] = LEAF, tree.n_values, load(search.whole, WEIGHT)
+    tree.threshold[number], tree.missing_left[number], tree.gain[number] = 0.0, False, 0.0
 
-    search.rows, search.column, search.seed = len(rows), NONE, mix(state.seed, number)
-    search.gain = max(rules.min_gain, TIE_TOLERANCE**2 * impurity * search.screen)
-    search.ceiling = impurity * search.screen if rules.criterion == SQUARES else math.inf
-    chosen = tree.set_levels[tree.set_start[state.n_sets] :]
-    search_node(table, rows, rules, work, chosen)
-    if search.column != NONE:
-        _record_split(node, table, rules, tree, search)
-        node.middle = node.start + _divide_rows(table, rows, chosen, work)
-        push(tree.queue, state.n_queued, node.gain if rules.best_first else float(number), number)
-        state.n_queued += 1
-    return len(rows)
-
-
-@inlined
-def _tally_numbers(sample: Sample, rows: Unsigned32, rules: Record, work: Workspace, value: Floats) -> float:
-    """Make an item of each row, and return the sum of squares. Two classes are the numbers 0 and 1."""
-    search, first = work.search[0], sample.y[rows[0]]
-    centre = first if rules.criterion == SQUARES else 0.0  # Squares about a far centre would lose digits.
-    weight = total = squares = 0.0
-    for i in range(len(rows)):
-        item, row_weight, y = work.tallies.items[i], sample.weight[rows[i]], sample.y[rows[i]]
-        item.rows, item.weight, item.total = 1.0, row_weight, row_weight * (y - centre)
-        weight, total = weight + row_weight, total + row_weight * (y - centre)
-        squares += row_weight * (y - first) ** 2
-    whole, mean = work.tallies.totals[0], centre + total / weight
-    whole.rows, whole.weight, whole.total = len(rows), weight, total
-    search.n_slots, search.weight, search.total, search.centre = 1, weight, total, centre
-    if rules.criterion == SQUARES:
-        search.screen = 2.0 if rules.n_classes == 2 else 1.0
-    else:
-        search.screen = 2 / mean if rules.criterion == POISSON else 1 / (mean * (1 - mean))
-    value[0] = min(max(mean, search.lower), search.upper)
-    return max(squares - weight * (mean - first) ** 2, TIE_TOLERANCE * squares)
-
-
-@inlined
-def _tally_classes(sample: Sample, rows: Unsigned32, rules: Record, work: Workspace, shares: Floats) -> float:
-    """Make an item of each row, and return the Gini impurity times the weight."""
-    search, tallies, slot_of_class = work.search[0], work.tallies, work.slot_of_class
-    n_slots = 0
-    for i in range(len(rows)):
-        item, label = tallies.items[i], np.uint32(sample.y[rows[i]])
-        if slot_of_class[label] == NONE:
-            whole, slot_of_class[label] = tallies.totals[n_slots], n_slots
-            whole.rows = whole.weight = whole.total = 0.0
-            n_slots += 1
-        item.rows, item.weight, item.total = 1.0, sample.weight[rows[i]], sample.weight[rows[i]]
-        tallies.slots[i] = slot_of_class[label]
-    for i in range(len(rows)):
-        add_tally(tallies.totals[tallies.slots[i]], tallies.items[i])
-
-    weight, lightest, impurity = 0.0, math.inf, 0.0
-    for slot in range(n_slots):
-        impurity += 2 * weight * tallies.totals[slot].weight
-        weight, lightest = weight + tallies.totals[slot].weight, min(lightest, tallies.totals[slot].weight)
-    for k in range(len(shares)):
-        slot, slot_of_class[k] = slot_of_class[k], NONE
-        shares[k] = 0.0 if slot == NONE else tallies.totals[slot].weight / weight
-    search.n_slots, search.weight, search.total, search.centre = n_slots, weight, weight, 0.0
-    search.screen = 1.0 if rules.criterion == SQUARES else weight / lightest
-    return impurity / weight
-
-
-@inlined
-def _record_split(node: Record, table: RankedTable, rules: Record, tree: Sapling, search: Record) -> None:
-    column, state = table.columns[search.column], tree.state[0]
-    node.column, node.gain = search.column, search.gain
-    node.divide = min(max((search.left_mean + search.right_mean) / 2, node.lower), node.upper)
-    if column.is_category:
-        node.threshold = state.n_sets
-        tree.set_start[state.n_sets + 1] = tree.set_start[state.n_sets] + search.set_size
-        state.n_sets += 1
+    search.best_column = NONE
+    has_room = node.depth < limits.max_depth and tree.n_nodes < limits.max_nodes
+    if squares > 0 and has_room and search.n_rows >= max(limits.min_split, 2 * limits.min_leaf):
+        search.seed = mix(tree.seed, number)
+        search.gain = max(limits.min_gain, TIE_TOLERANCE**2 * squares * search.screen)
+        search.ceiling = squares * search.screen if limits.criterion == SQUARES else math.inf
+        search_node(search, int64(node.start))
+    tree.n_values += search.best_column == NONE or limits.values_everywhere != 0
+    if search.best_column == NONE:
         return
-    if rules.random_cuts:
-        node.threshold = search.drawn
-    elif search.next_rank == column.gap_rank:
-        node.threshold = math.inf
+    tree.column[number], tree.gain[number] = search.best_column, search.gain
+    node.left_mean, node.right_mean = search.left_mean, search.right_mean
+    if search.table.columns[search.best_column].is_category:
+        divide_by_levels(search, tree, number, node)
     else:
-        low = table.values[column.first_value + search.rank]
-        high = table.values[column.first_value + search.next_rank]
-        node.threshold = _tidy_midpoint(low, high) if rules.tidy_thresholds else midpoint(low, high)
-    node.missing_left = search.missing_left
-    if search.missing_left == NONE:
-        node.missing_left = gaps_go_left(node.threshold, column.centre, float(search.left_is_heavier), 0.5)
-
-
-@inlined
-def _tidy_midpoint(low: float, high: float) -> float:
-    """The midpoint without the noise of binary fractions: 0.15, not 0.15000000000000002."""
-    middle, size = midpoint(low, high), max(abs(low), abs(high))
-    if not 1e-9 < size < 1e9:
-        return middle
-    scale = math.pow(10.0, _TIDY_DIGITS - math.ceil(math.log10(size)))
-    tidy = math.floor(middle * scale + 0.5) / scale
-    return tidy if abs(tidy - middle) < (high - low) / 1000 else middle
-
-
-@inlined
-def _divide_rows(table: RankedTable, rows: Unsigned32, chosen: Ints32, work: Workspace) -> int:
-    """Move the rows that go left to the front, and return their number. Each side keeps its order."""
-    search, right, goes_left = work.search[0], work.buffers.spare, work.levels.goes_left
-    column = table.columns[search.column]
-    is_category, highest = column.is_category, search.rank
-    also_left = column.gap_rank if search.missing_left > 0 else NONE
-    if is_category:
-        for rank in range(column.gap_rank + 1):
-            goes_left[rank] = False
-        for i in range(search.set_size):
-            goes_left[chosen[i]] = True
-    n_left = 0
-    for i in range(len(rows)):
-        row = rows[i]
-        rank = rank_in(table.ranks, column, row)
-        rows[np.uint64(n_left)] = right[np.uint64(i - n_left)] = row
-        n_left += goes_left[rank] != 0 if is_category else (rank <= highest) | (rank == also_left)
-    for i in range(len(rows) - n_left):
-        rows[np.uint64(n_left + i)] = right[i]
-    return n_left
+        divide_by_threshold(search, tree, number, node)
+    push(tree.queue, tree.n_queued, search.gain if limits.best_first else float(number), number)
+    tree.n_queued += 1

@@ -1,40 +1,39 @@
 """Growing one tree after another from a ranked table."""
 
-import math
 import threading
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from weald.arrays import Bools, Floats, Ints, Ints32
-from weald.engine.deep import records
-from weald.engine.deep.grow import FINISHED, OUT_OF_LEVELS, OUT_OF_NODES, grow
-from weald.engine.deep.intrinsics import KEYS_AT_ONCE
-from weald.engine.deep.ordering import MOST_DIGIT_BITS, MOST_GROUPS
-from weald.engine.deep.records import (
-    NONE,
-    Buffers,
-    Levels,
-    RankedTable,
-    Records,
-    Sample,
-    Sapling,
-    Tallies,
-    Workspace,
-)
+from weald.arrays import Floats, Ints, Ints32
+from weald.engine.deep import state
+from weald.engine.deep.grow import FINISHED, OUT_OF_LEVELS, OUT_OF_NODES, grow, note_ends
+from weald.engine.deep.grown import Grown
+from weald.engine.deep.state import NONE, Limits, RankedTable, Sapling, Search
+from weald.engine.deep.thresholds import MOST_CELLS
+from weald.engine.deep.vectors import OCTET, QUAD
 from weald.engine.trees import LEAF, Trees
+from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import checkpoint
 
-_CRITERIA = {
-    "squared_error": records.SQUARES,
-    "gini": records.SQUARES,
-    "entropy": records.ENTROPY,
-    "poisson": records.POISSON,
-}
+_CRITERIA = {"squared_error": state.SQUARES, "gini": state.SQUARES, "entropy": state.ENTROPY, "poisson": state.POISSON}
 _NO_LIMIT = 2**31
-_FIRST_NODES = 2**12
+_FIRST_NODES = 2**15
+_DEEPEST_ZOOM = 11
+"""Each closer look narrows a range of ranks at least eightfold, and ranks have 31 bits."""
+
+_BY_NODE = {
+    "nodes": state.NODE,
+    "queue": state.QUEUED,
+    "column": np.int32,
+    "child": np.int32,
+    "threshold": np.float64,
+    "missing_left": np.bool_,
+    "weight": np.float32,
+    "gain": np.float64,
+    "set_start": np.int64,
+}
 
 
 @dataclass(frozen=True)
@@ -58,179 +57,106 @@ class Rules:
     shuffle_columns: bool = False
     random_cuts: bool = False
     tidy_thresholds: bool = False
+    values_everywhere: bool = False
 
-    def as_record(self) -> Records:
-        values = vars(self) | {
-            "criterion": _CRITERIA[self.criterion],
-            "max_nodes": 2 * min(self.max_leaves or _NO_LIMIT, _NO_LIMIT) - 1,
-            "max_depth": min(self.max_depth or _NO_LIMIT, _NO_LIMIT),
-            "min_leaf": min(self.min_leaf, _NO_LIMIT),
-            "min_split": min(self.min_split, _NO_LIMIT),
-            "best_first": self.best_first or self.max_leaves is not None,
-            "shuffle_columns": self.shuffle_columns or self.n_tried < len(self.directions),
-        }
-        return np.array([tuple(values[name] for name in records.RULES.names or ())], records.RULES)
-
-
-@dataclass(frozen=True)
-class Grown:
-    """One tree, with the number of rows and the value of every node: a mean, or (nodes, classes) shares."""
-
-    trees: Trees
-    node_rows: Ints
-    node_values: Floats
-
-    @cached_property
-    def parents(self) -> Ints:
-        """Each node's parent. The root is its own."""
-        splits = np.flatnonzero(self.trees.column != LEAF)
-        parents = np.zeros(len(self.node_rows), np.int64)
-        parents[self.trees.child[splits]] = parents[self.trees.child[splits] + 1] = splits
-        return parents
-
-    def nodes_under(self, splits: Bools) -> Bools:
-        """The nodes that remain if only `splits` do. The parent of each must be among them."""
-        remains = splits[self.parents]
-        remains[0] = True
-        return remains
-
-    def keeping(self, splits: Bools, is_category: Bools) -> "Grown":
-        """The subtree with only these splits."""
-        old, remains = self.trees, self.nodes_under(splits)
-        is_split = (splits & (old.column != LEAF))[remains]
-        has_set = old.splits_a_category(is_category)[remains] & is_split
-        threshold = np.where(is_split, old.threshold[remains], 0.0)
-        numbers = threshold[has_set].astype(np.int64)
-        threshold[has_set] = np.arange(len(numbers))
-        sizes = np.diff(old.set_start)[numbers]
-        set_start = np.append(0, sizes.cumsum())
-        places = np.arange(set_start[-1]) + np.repeat(old.set_start[numbers] - set_start[:-1], sizes)
-        child = np.where(is_split, remains.cumsum()[old.child[remains]], (~is_split).cumsum()) - 1
-        values = self.node_values[remains]
-        trees = Trees(
-            np.array([0, len(child)]),
-            np.where(is_split, old.column[remains], LEAF),
-            child.astype(np.int32),
-            threshold,
-            old.missing_left[remains] & is_split,
-            old.weight[remains],
-            old.gain[remains] * is_split,
-            values[~is_split],
-            set_start,
-            old.set_levels[places],
-        )
-        return Grown(trees, self.node_rows[remains], values)
+    def as_limits(self) -> Limits:
+        sizes = ("max_leaves", "max_depth", "min_leaf", "min_split")
+        limits = vars(self) | {name: min(getattr(self, name) or _NO_LIMIT, _NO_LIMIT) for name in sizes}
+        limits["criterion"], limits["max_nodes"] = _CRITERIA[self.criterion], 2 * limits["max_leaves"] - 1
+        limits["best_first"] |= self.max_leaves is not None
+        limits["shuffle_columns"] |= self.n_tried < len(self.directions)
+        limits["values_everywhere"] |= limits["best_first"]  # Any node may remain a leaf.
+        return Limits(**limits)
 
 
 class Grower:
     """Grows trees for one outcome by one set of rules. Any number of threads may use it at once."""
 
     def __init__(self, table: RankedTable, y: Floats, rules: Rules) -> None:
-        self._table, self._rules, self._record = table, rules, rules.as_record()
-        self._y = np.array(y)
+        self._table, self._y, self._limits = table, np.array(y), rules.as_limits()
         self._is_category = table.columns["is_category"] > 0
-        self._n_levels = 2 + int(table.columns["gap_rank"].max(where=self._is_category, initial=0))
+        self._n_levels = 1 + int(table.columns["gap_rank"].max(where=self._is_category, initial=0))
         self._own = threading.local()
 
-    def grow(self, weight: Floats, seed: int) -> Grown:
-        """A tree from the rows of positive weight. Its `node_values` last until this thread grows another."""
+    def grow(self, weight: Floats, seed: int) -> None:
+        """Grow a tree from the rows of positive weight. The other methods give this thread's last tree."""
         own = self._own
-        if not hasattr(own, "work"):
-            own.work, own.tree = self._new_workspace(), self._new_sapling()
-        sample = own.sample = Sample(self._y, weight, (weight > 0).nonzero()[0].astype(np.uint32))
-        own.work.columns[:] = np.arange(len(self._is_category))
-        own.tree.state[0] = (seed, 1, 0, 0, 0)
-        own.tree.nodes[0]["stop"] = len(sample.rows)
-        while (status := grow(self._table, sample, self._record, own.tree, own.work)) != FINISHED:
+        if not hasattr(own, "search"):
+            own.search, own.tree = self._new_search(), self._new_sapling()
+        own.tree.n_nodes, own.tree.seed = 0, seed
+        while (status := grow(own.search, own.tree, weight)) != FINISHED:
             checkpoint()
             if status == OUT_OF_NODES:
-                own.tree = _doubled(own.tree, "nodes", "values", "queue", "set_start")
+                own.tree = _doubled(own.tree, [*_BY_NODE, "values"])
             elif status == OUT_OF_LEVELS:
-                own.tree = _doubled(own.tree, "set_levels")
-        return self._harvest(own.tree)
+                own.tree = _doubled(own.tree, ["set_levels"])
 
-    def ends(self) -> Ints32:
-        """The node at which each row ends in the tree that this thread grew last; 0 for a row not used."""
-        tree, ends = self._own.tree, np.zeros(len(self._y), np.int32)
-        nodes = tree.nodes[: tree.state[0]["n_nodes"]]
-        leaves = (nodes["child"] == NONE).nonzero()[0]
-        leaves = leaves[nodes["start"][leaves].argsort()]
-        ends[self._own.sample.rows] = leaves.repeat(nodes["stop"][leaves] - nodes["start"][leaves])
-        return ends
+    def trees(self) -> Trees:
+        return self.grown().trees if self._limits.values_everywhere else self._copy()
 
-    def _harvest(self, tree: Sapling) -> Grown:
-        _, n_nodes, _, n_queued, n_sets = tree.state[0].item()
-        nodes, values = tree.nodes[:n_nodes], tree.values[:n_nodes]
-        child = nodes["child"].astype(np.int32)
-        leaves = (child == NONE).nonzero()[0]
-        child[leaves] = np.arange(len(leaves))
-        trees = Trees(
+    def grown(self) -> Grown:
+        """With the value of every node, for which the rules must ask."""
+        trees = self._copy()
+        nodes = self._own.tree.nodes[: len(trees.column)]
+        every_value = Grown(trees, (nodes["stop"] - nodes["start"]).astype(np.int64), trees.leaf_values)
+        return every_value.keeping(trees.column != LEAF, self._is_category)
+
+    def ends(self, held_only: bool = False) -> tuple[Ints32, Ints32]:
+        """The rows, or those of weight zero, in no special order; and the node at which each ends."""
+        search, tree = self._own.search, self._own.tree
+        first = int(tree.nodes[0]["stop"]) if held_only else 0
+        ends = np.zeros(len(self._y) - first, np.int32)
+        note_ends(search, tree, first, ends)
+        return search.rows[first:].copy(), ends
+
+    def _copy(self) -> Trees:
+        tree = self._own.tree
+        n_nodes, set_start = tree.n_nodes, tree.set_start[: tree.n_sets + 1].copy()
+        by_node = (tree.column, tree.child, tree.threshold, tree.missing_left, tree.weight, tree.gain)
+        return Trees(
             np.array([0, n_nodes]),
-            nodes["column"].astype(np.int32),
-            child,
-            nodes["threshold"].copy(),
-            nodes["missing_left"] > 0,
-            nodes["weight"].astype(np.float32),
-            nodes["gain"].copy(),
-            values.take(leaves, axis=0),
-            tree.set_start[: n_sets + 1].copy(),
-            tree.set_levels[: tree.set_start[n_sets]].copy(),
+            *[array[:n_nodes].copy() for array in by_node],
+            tree.values[: tree.n_values].copy(),
+            set_start,
+            tree.set_levels[: set_start[-1]].copy(),
         )
-        if not n_queued:
-            return Grown(trees, nodes["stop"] - nodes["start"], values)
-        trees.column[leaves] = LEAF  # Splits that still waited when the leaves ran out.
-        grown = Grown(trees, nodes["stop"] - nodes["start"], values)
-        return grown.keeping(trees.column != LEAF, self._is_category)
 
     def _new_sapling(self) -> Sapling:
-        n_nodes, n_classes = min(_FIRST_NODES, 2 * len(self._y)), self._rules.n_classes
-        nodes = np.zeros(n_nodes, records.NODE)
-        nodes[0]["lower"], nodes[0]["upper"] = -math.inf, math.inf
+        n_nodes, n_classes = min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes), self._limits.n_classes
         return Sapling(
-            np.zeros(1, records.STATE),
-            nodes,
-            np.empty((n_nodes, n_classes if n_classes > 2 else 1)),
-            np.empty(n_nodes, records.QUEUED),
-            np.zeros(n_nodes + 1, np.int64),
-            np.empty(n_nodes + self._n_levels, np.int32),
+            **{name: np.zeros(n_nodes, dtype) for name, dtype in _BY_NODE.items()},
+            values=np.empty((n_nodes, n_classes if n_classes > 2 else 1)),
+            set_levels=np.empty(n_nodes + self._n_levels, np.int32),
         )
 
-    def _new_workspace(self) -> Workspace:
-        n_slots, n_levels = max(1, self._rules.n_classes), self._n_levels
-        n_items = len(self._y) + n_slots + min(MOST_GROUPS, 2 * len(self._y))
-        tallies = Tallies(
-            _aligned_zeros(n_items), np.zeros(n_items, np.uint32), _aligned_zeros(n_slots), np.empty(n_slots)
+    def _new_search(self) -> Search:
+        n_rows, n_columns, n_levels = len(self._y), len(self._is_category), self._n_levels
+        n_classes = self._limits.n_classes
+        n_quads = 2 + n_classes // QUAD if n_classes > 2 else 1
+        n_keys, n_cells = n_rows + 2 * OCTET, max(MOST_CELLS, min(n_levels, n_rows + OCTET)) + OCTET
+        n_runs = min(n_rows, _DEEPEST_ZOOM * (MOST_CELLS + OCTET))
+        tallies = {"whole": 1, "gaps": 1, "cells": 2 * n_cells, "sums": n_cells, "left_of_run": n_runs}
+        numbers = {"rows": n_rows, "slots": n_rows, "ranks": 2 * n_keys, "members": 2 * n_keys}
+        numbers |= {"cell_of": n_keys, "spare": n_keys, "top_ranks": n_cells, "cursors": n_cells}
+        numbers |= {"order": max(n_cells, n_classes), "cell_of_level": n_levels, "best_levels": n_levels}
+        return Search(
+            table=self._table,
+            limits=self._limits,
+            y=self._y,
+            columns=np.empty(n_columns, np.int64),
+            drawn_thresholds=np.empty(n_columns),
+            items=aligned_zeros((n_rows, QUAD), np.float64),
+            by_slot=aligned_zeros((max(1, n_classes), QUAD), np.float64),
+            slot_of_class=np.full(n_classes, NONE),
+            scores=np.empty(n_cells),
+            excess=np.empty(n_cells),
+            runs=np.empty((n_runs, 2), np.int64),
+            heap=np.empty(n_levels, state.QUEUED),
+            **{name: aligned_zeros((size * n_quads, QUAD), np.float64) for name, size in tallies.items()},
+            **{name: np.zeros(size, np.int32) for name, size in numbers.items()},
         )
-        levels = Levels(
-            np.empty(n_levels + 1, np.int64),
-            np.empty(n_levels),
-            np.zeros(n_levels, np.uint8),
-            np.empty((2, n_slots)),
-            _new_buffers(n_levels),
-        )
-        return Workspace(
-            np.zeros(1, records.SEARCH),
-            np.arange(len(self._is_category)),
-            self._rules.directions,
-            np.full(n_slots, NONE),
-            tallies,
-            _new_buffers(len(self._y) + n_slots),
-            levels,
-        )
 
 
-def _new_buffers(n_keys: int) -> Buffers:
-    keys, ordered, spare = np.zeros((3, n_keys + KEYS_AT_ONCE), np.int64)
-    return Buffers(keys, ordered, spare, np.empty(1 << MOST_DIGIT_BITS, np.uint32))
-
-
-def _aligned_zeros(n_tallies: int) -> Records:
-    """Tallies that do not straddle cache lines."""
-    size = records.TALLY.itemsize
-    memory = np.zeros((n_tallies + 1) * size, np.uint8)
-    return memory[-memory.ctypes.data % size :][: n_tallies * size].view(records.TALLY)
-
-
-def _doubled(tree: Sapling, *names: str) -> Sapling:
-    arrays: dict[str, Any] = {name: getattr(tree, name) for name in names}
-    return tree._replace(**{name: np.concatenate([array, array]) for name, array in arrays.items()})
+def _doubled(tree: Sapling, names: list[str]) -> Sapling:
+    fields: dict[str, Any] = {name: getattr(tree, name) for name in Sapling.__annotations__}
+    return Sapling(**fields | {name: np.concatenate([fields[name]] * 2) for name in names})

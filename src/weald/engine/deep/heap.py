@@ -1,7 +1,7 @@
 """A priority queue in an array of QUEUED records. Among equal priorities the lowest item comes first."""
 
-from weald.engine.deep.records import Records
-from weald.runtime.kernel import subkernel
+from weald.engine.deep.state import Records
+from weald.runtime.kernel import int64, subkernel
 
 
 @subkernel
@@ -20,7 +20,7 @@ def push(heap: Records, size: int, priority: float, item: int) -> None:
 @subkernel
 def pop(heap: Records, size: int) -> int:
     """Remove the first of `size` entries, and return its item."""
-    first, last, place = heap[0].item, heap[size - 1], 0
+    first, last, place = int64(heap[0].item), heap[size - 1], 0
     while 2 * place + 1 < size - 1:  # The hole sinks to the bottom, and the last entry rises from there.
         child = 2 * place + 1
         left, right = heap[child], heap[child + 1]
@@ -29,5 +29,5 @@ def pop(heap: Records, size: int) -> int:
         )
         heap[place] = heap[child]
         place = child
-    push(heap, place, last.priority, last.item)
+    push(heap, place, last.priority, int64(last.item))
     return first

@@ -7,140 +7,171 @@ principal component of their class shares (Coppersmith, Hong and Hosking 1999).
 
 import math
 
-import numpy as np
-
-from weald.arrays import Floats, Ints, Ints32
-from weald.engine.deep.ordering import item_of, key_of, rank_of, sort_keys
-from weald.engine.deep.records import Levels, Record, Tallies
-from weald.engine.deep.scan import consider, scan
+from weald.engine.deep.cells import add_skipped, count_smaller, fill_cells
+from weald.engine.deep.heap import pop, push
+from weald.engine.deep.scan import bar_of, consider, score_cuts, take_best_cut
+from weald.engine.deep.state import NONE, ROWS, TOTAL, WEIGHT, Search
+from weald.engine.deep.vectors import OCTET, QUAD, get, put, quad, sum_of_lanes
 from weald.runtime.hashing import mix, uniform
 from weald.runtime.kernel import inlined, subkernel
+from weald.runtime.simd import load, store, trailing_zeros
 
-MOST_LEVELS_TO_ENUMERATE = 10
-
+_MOST_TO_ENUMERATE = 10
+_MOST_TO_COMPARE = 600
 _POWER_ITERATIONS = 8
 _SCORE_STEPS = 2**30
 
 
 @subkernel
-def search_levels(
-    keys: Ints, n_keys: int, spare: Ints, tallies: Tallies, levels: Levels, search: Record, rules: Record
-) -> int:
-    """If a set of the levels in `keys` beats the best split, mark `goes_left` and return how many levels
-    there are; otherwise return 0. The keys of the node's level number g start at `levels.start[g]`."""
+def search_levels(search: Search, n_keys: int, skipped: int) -> None:
+    n_cells, n_quads = _fill_by_level(search, n_keys, skipped), search.n_quads
     n_levels = 0
-    for i in range(n_keys):
-        levels.start[np.uint64(n_levels)] = i
-        n_levels += (i == 0) | (rank_of(keys[i]) != rank_of(keys[np.uint64(max(0, i - 1))]))
-    levels.start[n_levels] = n_keys
-    if search.n_slots > 2 and n_levels <= MOST_LEVELS_TO_ENUMERATE and not rules.random_cuts:
-        return n_levels * _try_every_set(keys, n_levels, tallies, levels, search, rules)
-
-    _score_levels(keys, n_levels, tallies, levels, search, rules)
-    _sort_by_score(n_levels, levels)
-    order, n_listed = levels.buffers.ordered, 0
-    for place in range(n_levels):
-        level = item_of(order[place])
-        for i in range(levels.start[level], levels.start[level + 1]):
-            spare[np.uint64(n_listed)] = key_of(place, item_of(keys[np.uint64(i)]))
-            n_listed += 1
-    cut = scan(spare, n_keys, np.int64(0), tallies, search, rules)  # type: ignore[arg-type]
-    if cut < 0:
-        return 0
-    for place in range(n_levels):
-        levels.goes_left[item_of(order[place])] = place <= rank_of(spare[cut])
-    return n_levels
-
-
-@inlined
-def write_set(
-    keys: Ints, n_levels: int, gap_rank: int, levels: Levels, search: Record, ranks: Ints32
-) -> None:
-    """List the ranks on one side of the split that was just found, and make that side the left.
-
-    All else goes right, so the right is the side of any gaps, or else the heavier one.
-    """
-    has_gaps = rank_of(keys[levels.start[n_levels - 1]]) == gap_rank
-    right = levels.goes_left[n_levels - 1] if has_gaps else search.left_is_heavier
-    size = 0
-    for level in range(n_levels):
-        ranks[size] = rank_of(keys[levels.start[level]])
-        size += levels.goes_left[level] != right
-    search.set_size = size
-
-
-@inlined
-def _try_every_set(
-    keys: Ints, n_levels: int, tallies: Tallies, levels: Levels, search: Record, rules: Record
-) -> bool:
-    """Visit the sets in Gray-code order, where each differs from the last by one level."""
-    for slot in range(search.n_slots):
-        tallies.left[slot] = 0.0
-    rows, weight, best = 0.0, 0.0, 0
-    for step in range(1, 1 << (n_levels - 1)):
-        level, chosen = 0, step ^ (step >> 1)
-        while not step >> level & 1:
-            level += 1
-        sign = 1.0 if chosen >> level & 1 else -1.0
-        for i in range(levels.start[level], levels.start[level + 1]):
-            item = tallies.items[item_of(keys[i])]
-            rows, weight = rows + sign * item.rows, weight + sign * item.weight
-            tallies.left[tallies.slots[item_of(keys[i])]] += sign * item.total
-        if consider(rows, weight, tallies, search, rules):
-            best = chosen
-    for level in range(n_levels):
-        levels.goes_left[level] = best >> level & 1
-    return best != 0
-
-
-@inlined
-def _score_levels(
-    keys: Ints, n_levels: int, tallies: Tallies, levels: Levels, search: Record, rules: Record
-) -> None:
-    """Score each level by its mean, by its class shares times their principal component, or at random."""
-    if rules.random_cuts:
-        search.seed = mix(search.seed, n_levels)
-        for level in range(n_levels):
-            levels.score[level] = uniform(search.seed, level)
+    for cell in range(n_cells):
+        store(search.order, n_levels, cell)
+        n_levels += load(search.cells, QUAD * cell * n_quads + ROWS) > 0
+    for part in range(n_quads):
+        put(search.sums, part, 0.0)
+    if n_quads > 1 and n_levels <= _MOST_TO_ENUMERATE and not search.limits.random_cuts:
+        n_left = _try_every_set(search, n_levels)
+    else:
+        n_left = _try_cuts_in_order(search, n_cells, n_levels)
+    if n_left == 0:
         return
-    n_slots = search.n_slots
-    loadings, improved = levels.loadings[0], levels.loadings[1]
-    for slot in range(n_slots):
-        loadings[slot] = 1 / (1 + slot)
-    for _ in range(_POWER_ITERATIONS if n_slots > 2 else 1):
-        centre = 0.0
-        for slot in range(n_slots):
-            centre += loadings[slot] * tallies.totals[slot].total / search.weight
-            improved[slot] = 0.0
-        for level in range(n_levels):
-            weight = total = 0.0
-            for i in range(levels.start[level], levels.start[level + 1]):
-                item = item_of(keys[np.uint64(i)])
-                weight += tallies.items[item].weight
-                total += tallies.items[item].total * loadings[tallies.slots[item]]
-            levels.score[level] = total / weight - centre if weight > 0 else 0.0
-            for i in range(levels.start[level], levels.start[level + 1] if n_slots > 2 else 0):
-                item = item_of(keys[np.uint64(i)])
-                improved[tallies.slots[item]] += levels.score[level] * tallies.items[item].total
-        _normalise(improved, n_slots, loadings)
+    # All that is not listed goes right, so the right must be the side of any gaps, or else the heavier one.
+    lists_first = not search.left_is_heavier
+    for place in range(n_levels):
+        if load(search.cursors, load(search.order, place)) == search.gap_rank:
+            lists_first = place >= n_left
+    first, search.n_best_levels = (0, n_left) if lists_first else (n_left, n_levels - n_left)
+    for i in range(search.n_best_levels):
+        store(search.best_levels, i, load(search.cursors, load(search.order, first + i)))
+    if not lists_first:
+        search.left_mean, search.right_mean = search.right_mean, search.left_mean
 
 
-@inlined
-def _normalise(vector: Floats, size: int, unit: Floats) -> None:
-    squares = 0.0
+@subkernel
+def sort_places(search: Search, size: int) -> None:
+    """Set `cell_of[i]` to the place in rising order of `ranks[i]`. Equal ones keep their order."""
+    if size <= _MOST_TO_COMPARE:
+        count_smaller(search, 0, size)
+        for i in range(0, size, OCTET):
+            put(search.spare, i, 0)
+        for i in range(size):
+            n_smaller = load(search.cell_of, i)
+            store(search.cell_of, i, n_smaller + load(search.spare, n_smaller))
+            store(search.spare, n_smaller, load(search.spare, n_smaller) + 1)
+        return
     for i in range(size):
-        squares += vector[i] ** 2
-    for i in range(size if squares > 0 else 0):
-        unit[i] = vector[i] / math.sqrt(squares)
+        push(search.heap, i, -float(load(search.ranks, i)), i)
+    for place in range(size):
+        store(search.cell_of, pop(search.heap, size - place), place)
 
 
 @inlined
-def _sort_by_score(n_levels: int, levels: Levels) -> None:
-    """Scores are sorted as ranks are, in steps of a billionth of their range."""
-    low = high = levels.score[0]
-    for level in range(n_levels):
-        low, high = min(low, levels.score[level]), max(high, levels.score[level])
-    for level in range(n_levels):
-        share = (levels.score[level] - low) / (high - low)
-        levels.buffers.keys[level] = key_of(int(share * _SCORE_STEPS) if 0 <= share <= 1 else 0, level)
-    sort_keys(levels.buffers, n_levels, np.int64(0), np.int64(_SCORE_STEPS))  # type: ignore[arg-type]
+def _fill_by_level(search: Search, n_keys: int, skipped: int) -> int:
+    """Returns the number of cells, whose levels are in `cursors`. Absent levels get none if they are many."""
+    n_cells, skipped_cell = search.gap_rank + 1, skipped
+    if n_cells <= n_keys + OCTET:
+        for i in range(0, n_keys, OCTET):
+            put(search.cell_of, i, get(search.ranks, i))
+        for cell in range(n_cells):
+            store(search.cursors, cell, cell)
+    else:
+        n_cells, skipped_cell, search.cursors[0] = 1, 0, skipped
+        for i in range(n_keys):
+            level = load(search.ranks, i)
+            cell = load(search.cell_of_level, level)
+            store(search.cursors, n_cells, level)
+            cell, n_cells = cell + n_cells * (cell == 0), n_cells + (cell == 0)
+            store(search.cell_of_level, level, cell)
+            store(search.cell_of, i, cell)
+        for cell in range(1, n_cells):
+            store(search.cell_of_level, load(search.cursors, cell), 0)
+    fill_cells(search, 0, n_keys, n_cells)
+    if n_keys < search.n_rows:
+        add_skipped(search, n_cells, skipped_cell)
+    return n_cells
+
+
+@inlined
+def _try_every_set(search: Search, n_levels: int) -> int:
+    """If a set is the best split, move it to the front of `order` and return its size.
+
+    In Gray-code order, each set differs from the last by one level.
+    """
+    n_quads, best = search.n_quads, 0
+    for step in range(1, 1 << (n_levels - 1)):
+        place, chosen = trailing_zeros(step), step ^ (step >> 1)
+        cell, sign = load(search.order, place), 2.0 * (chosen >> place & 1) - 1
+        for part in range(n_quads):
+            put(search.sums, part, get(search.sums, part) + get(search.cells, cell * n_quads + part) * sign)
+        if consider(search, 0, 0, NONE):
+            best = chosen
+    n_left = 0
+    for place in range(n_levels):
+        if best >> place & 1:
+            search.order[n_left], search.order[place] = search.order[place], search.order[n_left]
+            n_left += 1
+    return n_left
+
+
+@inlined
+def _try_cuts_in_order(search: Search, n_cells: int, n_levels: int) -> int:
+    """Sort `order` by score, in steps of a billionth of the range. Returns the levels left of a best split."""
+    _score_levels(search, n_levels)
+    low, high, n_quads = math.inf, -math.inf, search.n_quads
+    for i in range(n_levels):
+        low, high = min(low, load(search.scores, i)), max(high, load(search.scores, i))
+    for i in range(n_levels):
+        share = (load(search.scores, i) - low) / (high - low)
+        store(search.ranks, i, int(share * _SCORE_STEPS) if 0 <= share <= 1 else 0)
+        store(search.members, i, load(search.order, i))
+    sort_places(search, n_levels)
+    for i in range(n_levels):
+        cell, place = load(search.members, i), load(search.cell_of, i)
+        store(search.order, place, cell)
+        store(search.top_ranks, place, place)
+        for part in range(n_quads):
+            put(search.cells, (n_cells + place) * n_quads + part, get(search.cells, cell * n_quads + part))
+    top = score_cuts(search, n_cells, n_levels - 1)
+    return take_best_cut(search, n_cells, n_levels - 1, top, NONE) + 1 if top >= bar_of(search) else 0
+
+
+@inlined
+def _score_levels(search: Search, n_levels: int) -> None:
+    """Score the levels of `order` at random, by their means, or along their principal component."""
+    if search.limits.random_cuts:
+        for i in range(n_levels):
+            store(search.scores, i, uniform(mix(search.seed, search.column), i))
+    elif search.n_quads == 1:
+        for i in range(n_levels):
+            tally = QUAD * load(search.order, i)
+            store(search.scores, i, load(search.cells, tally + TOTAL) / load(search.cells, tally + WEIGHT))
+    else:
+        _score_along_principal_component(search, n_levels)
+
+
+@inlined
+def _score_along_principal_component(search: Search, n_levels: int) -> None:
+    """By power iteration. The loadings are in `gaps`, and their successors gather in `by_slot`."""
+    n_quads, loadings, improved = search.n_quads, search.gaps, search.by_slot
+    for place in range(QUAD, QUAD * n_quads):
+        store(loadings, place, uniform(0, place))
+    for _ in range(_POWER_ITERATIONS):
+        for part in range(1, n_quads):
+            put(improved, part, 0.0)
+        for i in range(n_levels):
+            tally, products = load(search.order, i) * n_quads, quad(0, 0, 0, 0)
+            weight = load(search.cells, QUAD * tally + WEIGHT)
+            share = weight / load(search.whole, WEIGHT)
+            for part in range(1, n_quads):
+                products += (get(search.cells, tally + part) - get(search.whole, part) * share) * get(loadings, part)
+            score = sum_of_lanes(products) / weight if weight > 0 else 0.0
+            store(search.scores, i, score)
+            for part in range(1, n_quads):
+                put(improved, part, get(improved, part) + get(search.cells, tally + part) * score)
+        squares = 0.0
+        for part in range(1, n_quads):
+            squares += sum_of_lanes(get(improved, part) * get(improved, part))
+        for part in range(1, n_quads if squares > 0 else 0):
+            put(loadings, part, get(improved, part) * (1 / math.sqrt(squares)))

@@ -9,17 +9,16 @@ import numpy as np
 from weald.arrays import Bools, Ints
 from weald.data.dataset import Dataset
 from weald.data.folds import assign_folds
-from weald.engine.deep.grower import Grower, Grown
-from weald.engine.deep.ranks import rank_table
+from weald.engine.deep.grower import Grower
+from weald.engine.deep.grown import Grown
 from weald.engine.trees import LEAF
 from weald.errors import SettingError
 from weald.learners.cart.details import TreeDetails
 from weald.learners.cart.pruning import Pruner, Walked
 from weald.learners.cart.significance import significant_splits, split_p_values
-from weald.learners.deep import class_weights, resolve_growth, rules_of, why_no_split
+from weald.learners.deep import class_weights, ranked, resolve_growth, rules_of, why_no_split
 from weald.model.ensemble import Ensemble
 from weald.model.links import Link
-from weald.model.walk import ends_of_walks, routes_of
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
 from weald.settings.tree import TreeSettings
@@ -130,10 +129,10 @@ class _Nursery:
             self._y, self._weight = self._y / np.exp(data.offset), self._weight * np.exp(data.offset)
         self._squares = Pruner("squared_error", data.outcome, self._y, self._weight)
         n_threads = thread_count(settings.n_jobs)
-        self._table = rank_table(data.predictors, n_threads)
+        self._table = ranked(data, settings)
         by_p_value = {"max_leaves": None, "best_first": True} if settings.max_p_value else {}
         self._grower = Grower(
-            self._table, self._y, rules_of(settings, data, tidy_thresholds=True, **by_p_value)
+            self._table, self._y, rules_of(settings, data, tidy_thresholds=True, values_everywhere=True, **by_p_value)
         )
 
         held = [np.zeros(0, np.int64)]
@@ -166,20 +165,16 @@ class _Nursery:
     def _grow(self, held: Ints) -> Walked:
         weight = self._weight.copy()
         weight[held] = 0
-        grown = self._grower.grow(weight, self._settings.seed)
-        tree = Walked(replace(grown, node_values=grown.node_values.copy()), self._grower.ends(), held)
-        rows_to_walk = held
+        self._grower.grow(weight, self._settings.seed)
+        (rows, leaves), ends = self._grower.ends(), np.empty(len(weight), np.int32)
+        ends[rows] = leaves
+        tree = Walked(self._grower.grown(), ends, held)
         if self._settings.max_p_value:
-            tree = replace(tree, grown=self._stopped_at(self._settings.max_p_value, tree))
-            rows_to_walk = np.arange(len(weight))
-        if len(rows_to_walk):
-            routes = routes_of(tree.grown.trees, self._is_category)
-            block = self._data.predictors.take(rows_to_walk).block()
-            tree.ends[rows_to_walk] = ends_of_walks(routes, block, np.arange(len(block)))[0]
+            tree = self._stopped_at(self._settings.max_p_value, tree)
         self._progress.advance()
         return tree
 
-    def _stopped_at(self, max_p_value: float, tree: Walked) -> Grown:
+    def _stopped_at(self, max_p_value: float, tree: Walked) -> Walked:
         settings: Any = self._settings
         variables = self._data.predictors.schema.variables
         p_values = split_p_values(
@@ -191,4 +186,4 @@ class _Nursery:
             self._design_effect,
         )
         splits = significant_splits(tree.grown, p_values, max_p_value, settings.max_leaf_nodes)
-        return tree.grown.keeping(splits, self._is_category)
+        return Walked(tree.grown.keeping(splits, self._is_category), tree.grown.heirs(splits)[tree.ends], tree.held)

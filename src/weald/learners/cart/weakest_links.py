@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.arrays import Floats, Ints, Ints32
 from weald.engine.deep.heap import pop, push
-from weald.engine.deep.records import QUEUED, Records
+from weald.engine.deep.state import QUEUED, Records
 from weald.runtime.kernel import kernel
 
 LOSSES = ("squared_error", "poisson", "misclassification", "brier")

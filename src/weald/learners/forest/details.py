@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from weald.arrays import Floats
+from weald.learners.conformal import ResidualQuantiles
 from weald.learners.forest.bags import Bags
 from weald.learners.forest.quantiles import LeafOutcomes
 from weald.model.checks import check_array, require
@@ -15,11 +16,13 @@ from weald.model.ensemble import Ensemble
 class ForestDetails:
     """`error_path` is the out-of-bag error after each tree; it is empty if the trees saw every row.
 
-    `scores` are metrics by name, for "out of bag" and "test". `outcomes` are kept only on request.
+    `scores` are metrics by name, for "out of bag" and "test". `residuals` are the out-of-bag ones of a
+    regression. `outcomes` are kept only on request.
     """
 
     bags: Bags
     error_path: Floats
+    residuals: ResidualQuantiles | None
     outcomes: LeafOutcomes | None = None
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
 

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from weald.arrays import Floats, Ints, Ints32
+from weald.arrays import Floats, Ints32
 from weald.data.dataset import Dataset
 from weald.engine.deep.grower import Grower
-from weald.engine.deep.ranks import rank_table
 from weald.engine.trees import Trees
 from weald.errors import SettingError, counted
-from weald.learners.deep import class_weights, ensemble_of, resolve_growth, rules_of, why_no_split
+from weald.learners.conformal import ResidualQuantiles
+from weald.learners.deep import class_weights, ensemble_of, ranked, resolve_growth, rules_of, why_no_split
 from weald.learners.forest.bags import Bags
 from weald.learners.forest.details import ForestDetails
 from weald.learners.forest.out_of_bag import OutOfBag
 from weald.learners.forest.quantiles import LeafOutcomes
 from weald.model.ensemble import Ensemble
-from weald.model.walk import ends_of_walks, routes_of
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
 from weald.settings.forest import ForestSettings
@@ -49,9 +48,16 @@ def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
     notes = [why_no_split(settings, data)] if len(predictor.trees.column) == len(trees) else []
     if bags.leave_rows_out and (n_unscored := np.count_nonzero(np.isnan(predictions[:, 0]))):
         notes.append(f"the out-of-bag score leaves out {counted(int(n_unscored), 'row')} that every tree saw")
-    return ForestFit(
-        predictor, ForestDetails(bags, np.array(out_of_bag.path), outcomes), predictions, settings, notes
-    )
+    details = ForestDetails(bags, np.array(out_of_bag.path), _residuals(data, predictions), outcomes)
+    return ForestFit(predictor, details, predictions, settings, notes)
+
+
+def _residuals(data: Dataset, predictions: Floats) -> ResidualQuantiles | None:
+    scored = ~np.isnan(predictions[:, 0])
+    if data.outcome.classes or not scored.any():
+        return None
+    weight = None if data.weight is None else data.weight[scored]
+    return ResidualQuantiles.of((data.y - predictions[:, 0])[scored], weight)
 
 
 def _resolve(settings: ForestSettings, data: Dataset) -> ForestSettings:
@@ -87,17 +93,13 @@ def _bags(data: Dataset, settings: Any) -> Bags:
 
 def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:
     rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
-    weight, is_category = data.weights(), data.predictors.schema.is_category
-    grower = Grower(rank_table(data.predictors, n_threads), data.y, rules)
-    block = data.predictors.block(slice(None if bags.leave_rows_out else 0))
-    places = bags.places(data.y)
+    grower, places = Grower(ranked(data, settings), data.y, rules), bags.places(data.y)
 
-    def grow(number: int) -> tuple[Trees, Ints, Ints32]:
+    def grow(number: int) -> tuple[Trees, Ints32, Ints32]:
         counts, seed = bags.draw(number, places)
-        tree, unseen = grower.grow(counts * weight, seed).trees, (counts == 0).nonzero()[0]
-        ends = ends_of_walks(routes_of(tree, is_category), block, unseen)[0]
+        grower.grow(counts if data.weight is None else counts * data.weight, seed)
         progress.advance()
-        return tree, unseen, ends
+        return grower.trees(), *grower.ends(held_only=True)
 
     with Progress("Growing trees", settings.n_estimators, settings.verbose) as progress:
         grown = in_parallel(grow, range(settings.n_estimators), n_threads)

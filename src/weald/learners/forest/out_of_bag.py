@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.arrays import Floats, Ints, Ints32
+from weald.arrays import Floats, Ints32
 from weald.data.dataset import Dataset
 from weald.engine.trees import LEAF, Trees
 from weald.learners.deep import plain_losses
@@ -17,13 +17,13 @@ class OutOfBag:
     """Out-of-bag predictions, as trees are added in order. `path` is their error after each tree."""
 
     def __init__(self, data: Dataset, width: int) -> None:
-        self._y, self._weight, self._outcome = np.array(data.y), data.weights(), data.outcome
+        self._y, self._weight, self._outcome = np.array(data.y), np.array(data.weights()), data.outcome
         self._totals, self._n_trees = np.zeros((len(data), width)), np.zeros(len(data))
         self._losses = np.zeros(len(data))
         self._sums = np.zeros(2)
         self.path: list[float] = []
 
-    def add(self, tree: Trees, rows: Ints, ends: Ints32) -> None:
+    def add(self, tree: Trees, rows: Ints32, ends: Ints32) -> None:
         n_classes, ties_go_to = self._outcome.n_classes, 1 - self._outcome.positive
         state = (self._totals, self._n_trees, self._losses, self._sums)
         arguments = (tree.child, tree.leaf_values, rows, ends, self._y, self._weight, n_classes, ties_go_to)
@@ -39,7 +39,7 @@ class OutOfBag:
 def _add_tree(
     child: Ints32,
     leaf_values: Floats,
-    rows: Ints,
+    rows: Ints32,
     ends: Ints32,
     y: Floats,
     weight: Floats,

@@ -1,0 +1,159 @@
+"""What the deep grower's kernels read and write.
+
+A *tally* is the sums of some rows, as `n_quads` quads. The first has the lanes ROWS, WEIGHT, TOTAL and PATH:
+TOTAL sums weight * (y - centre), and PATH sums weight * the distance of y from the centre. A node with three
+classes or more gives each a *slot*, and further quads hold the weight in each slot.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.arrays import Bools, Bytes, Floats, Floats32, Ints, Ints32
+from weald.runtime.structs import Struct
+
+Record = Any
+Records = NDArray[Any]
+
+NONE = -1
+ROWS, WEIGHT, TOTAL, PATH = range(4)
+
+SQUARES, ENTROPY, POISSON = range(3)
+"""The criteria. Gini impurity is the sum of squares of the class indicators."""
+
+
+def _record(floats: str, ints: str, int_type: str = "i4") -> np.dtype[Any]:
+    fields = [(name, "f8") for name in floats.split()] + [(name, int_type) for name in ints.split()]
+    return np.dtype(fields, align=True)
+
+
+COLUMN = _record("centre", "first_byte byte_in_row first_value mask width gap_rank common_rank is_category", "i8")
+"""Where a column's ranks and values lie. Gaps rank last. Many rows have `common_rank`, if not NONE."""
+
+NODE = _record("centre lower upper left_mean right_mean", "depth start middle stop held_start held_middle held_stop")
+"""A node has `rows[start:stop]` and sends those before `middle` left; likewise for the rows held out.
+`centre` is about its mean. Monotone constraints keep its value from `lower` to `upper`."""
+
+QUEUED = _record("priority", "item")
+
+
+class RankedTable(Struct):
+    """Each column as its rows' ranks, of 1, 2 or 4 bytes, and its distinct values in order and then NaN.
+
+    `ranks` has them column by column, and may go on with a copy row by row. The rows of a small node are far
+    apart, so it reads that copy, where one cache line serves many columns.
+    """
+
+    columns: Records
+    ranks: Bytes
+    values: Floats
+    bytes_per_row: int
+    most_rows_for_copy: int
+
+
+class Limits(Struct):
+    """`Rules`, in the form that kernels take."""
+
+    criterion: int
+    n_classes: int
+    directions: Ints
+    n_tried: int
+    max_nodes: int
+    max_depth: int
+    min_leaf: int
+    min_split: int
+    min_gain: float
+    best_first: bool
+    shuffle_columns: bool
+    random_cuts: bool
+    tidy_thresholds: bool
+    values_everywhere: bool
+
+
+class Sapling(Struct):
+    """A tree while it grows, in the arrays of `Trees`. Nodes from `n_examined` on are new, and `queue` holds
+    those that wait to be split. Until then, a node's `child` is its row of `values`."""
+
+    seed: int
+    n_nodes: int
+    n_examined: int
+    n_queued: int
+    n_values: int
+    n_sets: int
+    nodes: Records
+    queue: Records
+    column: Ints32
+    child: Ints32
+    threshold: Floats
+    missing_left: Bools
+    weight: Floats32
+    gain: Floats
+    values: Floats
+    set_start: Ints
+    set_levels: Ints32
+
+
+class Search(Struct):
+    """One thread's search for splits."""
+
+    table: RankedTable
+    limits: Limits
+    y: Floats
+    rows: Ints32
+    columns: Ints
+    seed: int
+
+    # The node. Item i is the first quad of the tally of its row i, whose class has the slot `slots[i]`.
+    n_rows: int
+    n_quads: int
+    whole: Floats
+    items: Floats
+    slots: Ints32
+    slot_of_class: Ints
+    by_slot: Floats
+    centre: float
+    farthest: float  # No y is further from the mean.
+    lower: float
+    upper: float
+    screen: float  # No split gains more than this times its fall in the sum of squares.
+    ceiling: float  # No split gains more than this.
+
+    # The column. Each of its *keys* is a rank and an item. Both arrays have two halves, which take turns.
+    column: int
+    gap_rank: int
+    ranks: Ints32
+    members: Ints32
+    gaps: Floats
+
+    # Cells are tallies of keys. Row c + 1 of `sums` is the tally of all that lies left of the cut after cell c.
+    cell_of: Ints32
+    cells: Floats
+    sums: Floats
+    scores: Floats
+    excess: Floats
+    top_ranks: Ints32
+    cursors: Ints32
+    spare: Ints32
+
+    # Runs of keys that wait for a closer look: where each starts and stops, and the tally left of it.
+    n_runs: int
+    runs: Ints
+    left_of_run: Floats
+
+    # The levels of a category.
+    cell_of_level: Ints32
+    order: Ints32
+    heap: Records
+
+    # The best split so far: ranks up to `best_rank` go left, or else the levels `best_levels[:n_best_levels]`.
+    gain: float
+    best_column: int
+    best_rank: int
+    best_levels: Ints32
+    n_best_levels: int
+    gaps_left: int  # NONE if the node has no gaps.
+    left_is_heavier: bool
+    left_mean: float
+    right_mean: float
+    drawn_thresholds: Floats  # By column.

@@ -1,0 +1,152 @@
+"""Two vector types for kernels: a quad of four float64, and an octet of eight int32.
+
+They take `+ - * >> < ==`, `min` and `max` lane by lane, with a vector or a number on the right. A comparison
+gives 0 or 1 in each lane. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+QUAD, OCTET = 4, 8
+
+_INDEX = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, lane: Any, lanes: ir.VectorType) -> None:
+        self.lane, self.lanes = lane, lanes
+        super().__init__(name)
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.lanes)
+
+
+_quad = _Vector("quad", types.float64, ir.VectorType(ir.DoubleType(), QUAD))
+_octet = _Vector("octet", types.int32, ir.VectorType(ir.IntType(32), OCTET))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
+    if given == vector:
+        return value
+    first = builder.insert_element(vector.lanes(None), context.cast(builder, value, given, vector.lane), _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.lanes.count)(None))
+
+
+def _define(operations: list[Any], on_quads: str, on_octets: str | Callable[..., Any]) -> None:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, given = signature.args
+        operands = arguments[0], _as_vector(context, builder, arguments[1], given, vector)
+        how = on_quads if vector == _quad else on_octets
+        return getattr(builder, how)(*operands) if isinstance(how, str) else how(builder, *operands)
+
+    for operation in operations:
+        type_callable(operation)(lambda _: lambda left, right: left if isinstance(left, _Vector) else None)
+        lower_builtin(operation, _Vector, types.Any)(lower)
+
+
+def _compare(sign: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.zext(builder.icmp_signed(sign, left, right), _octet.lanes)
+
+
+def _choose(sign: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.select(builder.icmp_signed(sign, left, right), left, right)
+
+
+_define([operator.add, operator.iadd], "fadd", "add")
+_define([operator.sub, operator.isub], "fsub", "sub")
+_define([operator.mul], "fmul", "mul")
+_define([operator.rshift], "", "ashr")
+_define([operator.lt], "", _compare("<"))
+_define([operator.gt], "", _compare(">"))
+_define([operator.eq], "", _compare("=="))
+_define([min], "", _choose("<"))
+_define([max], "", _choose(">"))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:
+    """Quads are numbered as wholes, and octets by the position of their first lane."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    if vector == _quad:
+        return builder.gep(builder.bitcast(data, vector.lanes.as_pointer()), [arguments[1]])
+    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.lanes.as_pointer())
+
+
+def _vector_in(array: Any) -> _Vector:
+    return _quad if array.dtype == types.float64 else _octet
+
+
+@intrinsic
+def get(_: Any, array: Any, place: Any) -> Any:
+    """The quad `array[place]` of an (n, 4) float64 array, or the octet from `place` on of an int32 array."""
+    vector = _vector_in(array)
+    return vector(array, types.int64), lambda *call: call[1].load(_pointer(*call, vector), align=4)
+
+
+@intrinsic
+def put(_: Any, array: Any, place: Any, value: Any) -> Any:
+    """The reverse of `get`. A number fills every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _as_vector(context, builder, arguments[2], value, _vector_in(array))
+        builder.store(lanes, _pointer(context, builder, signature, arguments, _vector_in(array)), align=4)
+
+    return types.void(array, types.int64, value), generate
+
+
+@intrinsic
+def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _quad.lanes(None)
+        for index, value in enumerate(arguments):
+            lanes = builder.insert_element(lanes, value, _INDEX(index))
+        return lanes
+
+    return _quad(*[types.float64] * QUAD), generate
+
+
+@intrinsic
+def octet(_: Any, value: Any) -> Any:
+    """`value` in every lane."""
+    return _octet(value), lambda context, builder, _, arguments: _as_vector(context, builder, arguments[0], value, _octet)
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    return vector.lane(vector, types.int64), lambda _, builder, __, arguments: builder.extract_element(*arguments)
+
+
+@intrinsic
+def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
+    """Of octets or numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        test, *choices = (_as_vector(context, builder, *pair, _octet) for pair in zip(arguments, signature.args, strict=True))
+        return builder.select(builder.icmp_signed("!=", test, _octet.lanes(None)), *choices)
+
+    return _octet(flags, chosen, other), generate
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def reduce(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            lanes, count = arguments[0], vector.lanes.count
+            for step in (4, 2, 1)[count == QUAD :]:
+                partners = ir.VectorType(_INDEX, count)([index ^ step for index in range(count)])
+                lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
+            return builder.extract_element(lanes, _INDEX(0))
+
+        return vector.lane(vector), generate
+
+    return intrinsic(reduce)
+
+
+sum_of_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b) if a.type == _quad.lanes else builder.add(a, b))
+least_lane, greatest_lane = _reduction(_choose("<")), _reduction(_choose(">"))
