@@ -3,8 +3,10 @@
 Rows of one common rank can be *skipped*: their tally is what the others leave of the node's.
 """
 
+from typing import Any
+
 from weald.engine.deep.state import WEIGHT, Record, Search
-from weald.engine.deep.vectors import OCTET, QUAD, get, greatest_lane, least_lane, octet, put, where
+from weald.engine.deep.vectors import OCTET, QUAD, get, greatest_lane, least_lane, octet, put, where, count_from, put_flagged, words_at
 from weald.runtime.kernel import inlined, int64
 from weald.runtime.simd import load, load_word, store
 
@@ -26,14 +28,20 @@ def rank_at(search: Search, place: Place, row: int) -> int:
 
 
 @inlined
+def ranks_at(search: Search, place: Place, start: int) -> Any:
+    """The ranks of the octet of rows from `rows[start]` on."""
+    return words_at(search.table.ranks, place[0], place[1], search.rows, start) & place[2]
+
+
+@inlined
 def gather_keys(search: Search, place: Place, start: int, skipped: int) -> int:
     """List the keys of the node's rows, and return their number."""
-    n_keys = 0
-    for item in range(search.n_rows):
-        rank = rank_at(search, place, load(search.rows, start + item))
-        store(search.ranks, n_keys, rank)
-        store(search.members, n_keys, item)
-        n_keys += rank != skipped
+    n_rows, n_keys = search.n_rows, 0
+    for i in range(0, n_rows, OCTET):
+        ranks, items = ranks_at(search, place, start + i), count_from(i)
+        is_key = (items < n_rows) > (ranks == skipped)
+        put_flagged(search.ranks, n_keys, ranks, is_key)
+        n_keys = put_flagged(search.members, n_keys, items, is_key)
     return n_keys
 
 

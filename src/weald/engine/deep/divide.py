@@ -4,33 +4,35 @@ Rows that are held out of the fit are moved too, so that each ends in its leaf w
 """
 
 import math
+from typing import Any
 
-from weald.engine.deep.cells import place_of, rank_at
+from weald.engine.deep.cells import place_of, ranks_at
 from weald.engine.deep.levels import sort_places
 from weald.engine.deep.state import NONE, Record, Sapling, Search
+from weald.engine.deep.vectors import OCTET, count_from, get, greatest_lane, least_lane, octet, put, put_flagged, where, words_at
 from weald.engine.trees import gaps_go_left, midpoint
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
 
 _TIDY_DIGITS = 12
-_LOW_BITS = 0xFFFFFFFF
 
 
 @subkernel
 def divide_by_threshold(search: Search, tree: Sapling, number: int, node: Record) -> None:
     column, values = search.table.columns[search.best_column], search.table.values
     place, origin = place_of(search, column), column.first_value
-    # Counted from the first rank on the right and around the clock, the ranks on the right come first.
-    zero, start, n_left = search.best_rank + 1, int64(node.start), 0
-    n_on_right, nearest, furthest = column.gap_rank + (search.gaps_left <= 0) - zero, _LOW_BITS, 0
-    for i in range(search.n_rows):
-        row = load(search.rows, start + i)
-        turned = (rank_at(search, place, row) - zero) & _LOW_BITS
-        nearest, furthest = min(nearest, turned), max(furthest, turned)
-        n_left = _move(search, start, i, n_left, row, turned >= n_on_right)
-    node.middle = _close_up(search, start, node.stop, n_left)
+    highest_left, lowest_right, n_left, n_right = octet(0), octet(column.gap_rank), 0, 0
+    best_rank, also_left = search.best_rank, column.gap_rank if search.gaps_left > 0 else NONE
+    for i in range(node.start, node.stop, OCTET):
+        ranks, is_row = ranks_at(search, place, i), count_from(i) < node.stop
+        is_above = ranks > best_rank
+        highest_left = max(highest_left, where(is_row > is_above, ranks, 0))
+        lowest_right = min(lowest_right, where(is_row & is_above, ranks, column.gap_rank))
+        n_left, n_right = _move(search, i, is_row, is_above > (ranks == also_left), n_left, n_right)
+    node.middle = _close_up(search, node.start, n_left, n_right)
 
-    low, high = load(values, origin + ((furthest + zero) & _LOW_BITS)), load(values, origin + nearest + zero)
+    last_rank, next_rank = int64(greatest_lane(highest_left)), int64(least_lane(lowest_right))
+    low, high = load(values, origin + last_rank), load(values, origin + next_rank)
     if math.isnan(high):
         threshold = math.inf
     elif search.limits.random_cuts:
@@ -41,22 +43,26 @@ def divide_by_threshold(search: Search, tree: Sapling, number: int, node: Record
     if search.gaps_left == NONE:
         gaps_left = gaps_go_left(threshold, column.centre, search.left_is_heavier, 0.5)
     tree.threshold[number], tree.missing_left[number] = threshold, gaps_left
-    _move_held_rows(search, node, (furthest + zero + 1) & _LOW_BITS, nearest + zero, threshold, gaps_left)
+    if node.held_start < node.held_stop:
+        _move_held_rows(search, node, last_rank, next_rank, threshold, gaps_left)
+    else:
+        node.held_middle = node.held_stop
 
 
 @inlined
-def _move_held_rows(search: Search, node: Record, zero: int, next_rank: int, threshold: float, gaps_left: bool) -> None:
-    """Training rows of ranks below `zero` went left, and those from `next_rank` on went right."""
-    column, start, n_left = search.table.columns[search.best_column], int64(node.held_start), 0
-    place, n_on_right = place_of(search, column), column.gap_rank + (not gaps_left) - zero
-    for i in range(node.held_stop - start):
-        row = load(search.rows, start + i)
-        turned = (rank_at(search, place, row) - zero) & _LOW_BITS
-        goes_left = turned >= n_on_right
-        if turned < next_rank - zero:  # No training row of the node has such a rank, so only its value can tell.
-            goes_left = load(search.table.values, column.first_value + turned + zero) <= threshold
-        n_left = _move(search, start, i, n_left, row, goes_left)
-    node.held_middle = _close_up(search, start, node.held_stop, n_left)
+def _move_held_rows(search: Search, node: Record, last_rank: int, next_rank: int, threshold: float, gaps_left: bool) -> None:
+    """Training rows up to `last_rank` went left, and from `next_rank` on right. Between, the value decides."""
+    column, n_left, n_right = search.table.columns[search.best_column], 0, 0
+    place, also_left = place_of(search, column), column.gap_rank if gaps_left else NONE
+    for i in range(node.held_start, node.held_stop, OCTET):
+        ranks, is_row = ranks_at(search, place, i), count_from(i) < node.held_stop
+        while (rank := int64(least_lane(where(is_row & (ranks > last_rank), ranks, next_rank)))) < next_rank:
+            if load(search.table.values, column.first_value + rank) <= threshold:
+                last_rank = rank
+            else:
+                next_rank = rank
+        n_left, n_right = _move(search, i, is_row, (ranks > last_rank) > (ranks == also_left), n_left, n_right)
+    node.held_middle = _close_up(search, node.held_start, n_left, n_right)
 
 
 @subkernel
@@ -78,27 +84,33 @@ def divide_by_levels(search: Search, tree: Sapling, number: int, node: Record) -
 
 @subkernel
 def _move_marked_levels(search: Search, start: int, stop: int) -> int:
-    place, n_left = place_of(search, search.table.columns[search.best_column]), 0
-    for i in range(stop - start):
-        row = load(search.rows, start + i)
-        is_marked = load(search.cell_of_level, rank_at(search, place, row)) != 0
-        n_left = _move(search, int64(start), i, n_left, row, is_marked)
-    return _close_up(search, int64(start), stop, n_left)
+    place, n_left, n_right = place_of(search, search.table.columns[search.best_column]), 0, 0
+    for i in range(start, stop, OCTET):
+        put(search.cell_of, 0, ranks_at(search, place, i))
+        is_unmarked = words_at(search.cell_of_level, 0, search.cell_of_level.itemsize, search.cell_of, 0) == 0
+        n_left, n_right = _move(search, i, count_from(i) < stop, is_unmarked, n_left, n_right)
+    return _close_up(search, start, n_left, n_right)
 
 
 @inlined
-def _move(search: Search, start: int, i: int, n_left: int, row: int, goes_left: bool) -> int:
-    """Write the row to both sides, and count it on one. A branch would be guessed wrongly half the time."""
-    store(search.rows, start + n_left, row)
-    store(search.spare, i - n_left, row)
-    return n_left + goes_left
+def _move(search: Search, start: int, is_row: Any, goes_right: Any, n_left: int, n_right: int) -> tuple[int, int]:
+    """Add an octet of rows to the lists of the two sides, and return their lengths."""
+    rows = get(search.rows, start)
+    return (
+        put_flagged(search.members, n_left, rows, is_row > goes_right),
+        put_flagged(search.spare, n_right, rows, is_row & goes_right),
+    )
 
 
 @inlined
-def _close_up(search: Search, start: int, stop: int, n_left: int) -> int:
-    """Put the rows that go right after the others, and return where they begin."""
-    for i in range(stop - start - n_left):
-        store(search.rows, start + n_left + i, load(search.spare, i))
+def _close_up(search: Search, start: int, n_left: int, n_right: int) -> int:
+    """Copy the two sides back, and return where the right begins."""
+    following = get(search.rows, start + n_left + n_right)
+    for i in range(0, n_left, OCTET):
+        put(search.rows, start + i, get(search.members, i))
+    for i in range(0, n_right, OCTET):
+        put(search.rows, start + n_left + i, get(search.spare, i))
+    put(search.rows, start + n_left + n_right, following)
     return start + n_left
 
 

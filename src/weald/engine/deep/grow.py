@@ -28,7 +28,7 @@ def grow(search: Search, tree: Sapling, weight: Floats) -> int:
         if tree.n_examined < tree.n_nodes:
             if tree.set_start[tree.n_sets] + len(search.best_levels) > len(tree.set_levels):
                 return OUT_OF_LEVELS
-            _examine(search, tree, tree.n_examined, weight)
+            _examine(search, tree, tree.n_examined)
             n_cells += search.n_rows * search.limits.n_tried
             tree.n_examined += 1
         elif tree.n_queued == 0 or tree.n_nodes >= search.limits.max_nodes:
@@ -64,8 +64,8 @@ def _plant(search: Search, tree: Sapling, weight: Floats) -> None:
     for row in range(len(weight)):
         store(search.rows, n_used, row)
         store(search.spare, row - n_used, row)
-        n_used += weight[row] > 0
-        total, total_weight = total + weight[row] * search.y[row], total_weight + weight[row]
+        n_used, search.outcomes[row, 1] = n_used + (weight[row] > 0), weight[row]
+        total, total_weight = total + weight[row] * search.outcomes[row, 0], total_weight + weight[row]
     for i in range(len(weight) - n_used):
         store(search.rows, n_used + i, search.spare[i])
     for column in range(len(search.columns)):
@@ -93,14 +93,14 @@ def _add_children(search: Search, tree: Sapling, number: int) -> None:
 
 
 @inlined
-def _examine(search: Search, tree: Sapling, number: int, weight: Floats) -> None:
+def _examine(search: Search, tree: Sapling, number: int) -> None:
     """Give a new node its value and, if it has a split, queue it."""
     node, limits = tree.nodes[number], search.limits
     search.n_rows, search.lower, search.upper = node.stop - node.start, node.lower, node.upper
     if limits.n_classes > 2:
-        squares = tally_classes(search, node, weight, tree.values[tree.n_values])
+        squares = tally_classes(search, node, tree.values[tree.n_values])
     else:
-        squares = tally_numbers(search, node, weight, tree.values[tree.n_values])
+        squares = tally_numbers(search, node, tree.values[tree.n_values])
     tree.column[number], tree.child[number], tree.weight[number] = LEAF, tree.n_values, load(search.whole, WEIGHT)
     tree.threshold[number], tree.missing_left[number], tree.gain[number] = 0.0, False, 0.0
 

@@ -73,7 +73,7 @@ class Grower:
     """Grows trees for one outcome by one set of rules. Any number of threads may use it at once."""
 
     def __init__(self, table: RankedTable, y: Floats, rules: Rules) -> None:
-        self._table, self._y, self._limits = table, np.array(y), rules.as_limits()
+        self._table, self._y, self._limits = table, y, rules.as_limits()
         self._is_category = table.columns["is_category"] > 0
         self._n_levels = 1 + int(table.columns["gap_rank"].max(where=self._is_category, initial=0))
         self._own = threading.local()
@@ -107,7 +107,7 @@ class Grower:
         first = int(tree.nodes[0]["stop"]) if held_only else 0
         ends = np.zeros(len(self._y) - first, np.int32)
         note_ends(search, tree, first, ends)
-        return search.rows[first:].copy(), ends
+        return search.rows[first : len(self._y)].copy(), ends
 
     def _copy(self) -> Trees:
         tree = self._own.tree
@@ -136,13 +136,13 @@ class Grower:
         n_keys, n_cells = n_rows + 2 * OCTET, max(MOST_CELLS, min(n_levels, n_rows + OCTET)) + OCTET
         n_runs = min(n_rows, _DEEPEST_ZOOM * (MOST_CELLS + OCTET))
         tallies = {"whole": 1, "gaps": 1, "cells": 2 * n_cells, "sums": n_cells, "left_of_run": n_runs}
-        numbers = {"rows": n_rows, "slots": n_rows, "ranks": 2 * n_keys, "members": 2 * n_keys}
+        numbers = {"rows": n_keys, "slots": n_rows, "ranks": 2 * n_keys, "members": 2 * n_keys}
         numbers |= {"cell_of": n_keys, "spare": n_keys, "top_ranks": n_cells, "cursors": n_cells}
         numbers |= {"order": max(n_cells, n_classes), "cell_of_level": n_levels, "best_levels": n_levels}
         return Search(
             table=self._table,
             limits=self._limits,
-            y=self._y,
+            outcomes=np.repeat(self._y[:, None], 2, axis=1),
             columns=np.empty(n_columns, np.int64),
             drawn_thresholds=np.empty(n_columns),
             items=aligned_zeros((n_rows, QUAD), np.float64),

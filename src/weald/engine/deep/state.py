@@ -99,7 +99,7 @@ class Search(Struct):
 
     table: RankedTable
     limits: Limits
-    y: Floats
+    outcomes: Floats  # Each row's y beside its weight, so that one cache line has both.
     rows: Ints32
     columns: Ints
     seed: int

@@ -10,14 +10,14 @@ from weald.runtime.simd import load, store
 
 
 @subkernel
-def tally_numbers(search: Search, node: Record, weight: Floats, value: Floats) -> float:
+def tally_numbers(search: Search, node: Record, value: Floats) -> float:
     """Returns a bound on the sum of squares, exact if y has two values. Two classes are the numbers 0 and 1."""
     # A centre with few bits keeps the sums of classes exact, so that a share of one half is just that.
     centre = math.floor(node.centre * 2**16) / 2**16 if search.limits.n_classes else node.centre
     whole, least, greatest, start = quad(0, 0, 0, 0), math.inf, -math.inf, int64(node.start)
     for i in range(search.n_rows):
         row = load(search.rows, start + i)
-        row_weight, y = load(weight, row), load(search.y, row)
+        row_weight, y = load(search.outcomes, 2 * row + 1), load(search.outcomes, 2 * row)
         item = quad(1, row_weight, row_weight * (y - centre), abs(row_weight * (y - centre)))
         put(search.items, i, item)
         whole, least, greatest = whole + item, least if least < y else y, greatest if greatest > y else y
@@ -39,9 +39,9 @@ def _describe_numbers(search: Search, centre: float, mean: float, span: float) -
 
 
 @subkernel
-def tally_classes(search: Search, node: Record, weight: Floats, shares: Floats) -> float:
+def tally_classes(search: Search, node: Record, shares: Floats) -> float:
     """Returns the sum of squares. A node with only two of the classes is searched as numbers are."""
-    n_slots = _weigh_classes(search, int64(node.start), weight)
+    n_slots = _weigh_classes(search, int64(node.start))
     node_weight, squares, lightest = 0.0, 0.0, math.inf
     put(search.whole, 1 + (n_slots - 1) // QUAD, 0.0)
     for slot in range(n_slots):
@@ -73,12 +73,12 @@ def tally_classes(search: Search, node: Record, weight: Floats, shares: Floats) 
 
 
 @inlined
-def _weigh_classes(search: Search, start: int, weight: Floats) -> int:
+def _weigh_classes(search: Search, start: int) -> int:
     """Give slots to the node's classes, list them in `order`, and return their number."""
     n_slots = 0
     for i in range(search.n_rows):
         row = load(search.rows, start + i)
-        label = int(load(search.y, row))
+        label, weight = int(load(search.outcomes, 2 * row)), load(search.outcomes, 2 * row + 1)
         slot = load(search.slot_of_class, label)
         if slot == NONE:
             slot, n_slots = n_slots, n_slots + 1
@@ -86,7 +86,7 @@ def _weigh_classes(search: Search, start: int, weight: Floats) -> int:
             store(search.order, slot, label)
             put(search.by_slot, slot, 0.0)
         store(search.slots, i, slot)
-        store(search.items, QUAD * i + WEIGHT, load(weight, row))
+        store(search.items, QUAD * i + WEIGHT, weight)
         part = QUAD * slot + i % QUAD  # Four partial sums, so that an addition need not wait for the last.
-        store(search.by_slot, part, load(search.by_slot, part) + load(weight, row))
+        store(search.by_slot, part, load(search.by_slot, part) + weight)
     return n_slots

@@ -1,7 +1,10 @@
 """Two vector types for kernels: a quad of four float64, and an octet of eight int32.
 
-They take `+ - * >> < ==`, `min` and `max` lane by lane, with a vector or a number on the right. A comparison
+They take `+ - * & >> < > ==`, `min` and `max` lane by lane, with a vector or a number on the right. A comparison
 gives 0 or 1 in each lane. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
+
+A kernel that reads or writes a vector is compiled without unrolling. Most of its loops are short, and there
+the remainder of an unrolled loop is one more branch to guess.
 """
 
 import operator
@@ -9,12 +12,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 QUAD, OCTET = 4, 8
 
 _INDEX = ir.IntType(32)
+_FLAGGED_FIRST = bytes(
+    index for bits in range(2**OCTET) for index in sorted(range(OCTET), key=lambda index: ~bits >> index & 1)
+)
 
 
 class _Vector(types.Type):
@@ -63,6 +69,7 @@ def _choose(sign: str) -> Callable[..., Any]:
 _define([operator.add, operator.iadd], "fadd", "add")
 _define([operator.sub, operator.isub], "fsub", "sub")
 _define([operator.mul], "fmul", "mul")
+_define([operator.and_], "", "and_")
 _define([operator.rshift], "", "ashr")
 _define([operator.lt], "", _compare("<"))
 _define([operator.gt], "", _compare(">"))
@@ -73,6 +80,7 @@ _define([max], "", _choose(">"))
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:
     """Quads are numbered as wholes, and octets by the position of their first lane."""
+    builder.function.attributes.add("optsize")
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     if vector == _quad:
         return builder.gep(builder.bitcast(data, vector.lanes.as_pointer()), [arguments[1]])
@@ -132,6 +140,52 @@ def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
         return builder.select(builder.icmp_signed("!=", test, _octet.lanes(None)), *choices)
 
     return _octet(flags, chosen, other), generate
+
+
+@intrinsic
+def count_from(_: Any, first: Any) -> Any:
+    """The octet `first`, `first` + 1, ..."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(_as_vector(context, builder, arguments[0], first, _octet), _octet.lanes(list(range(OCTET))))
+
+    return _octet(first), generate
+
+
+@intrinsic
+def words_at(_: Any, array: Any, first_byte: Any, stride: Any, rows: Any, place: Any) -> Any:
+    """For each of the eight `rows` from `place` on, the four bytes of `array` at `first_byte` + row * `stride`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, numbers = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 3))
+        data = builder.bitcast(data, cgutils.voidptr_t)
+        data, numbers, lanes = builder.gep(data, [arguments[1]]), builder.gep(numbers, [arguments[4]]), _octet.lanes(None)
+        for index in map(_INDEX, range(OCTET)):
+            row = builder.zext(builder.load(builder.gep(numbers, [index])), arguments[2].type)
+            word = builder.bitcast(builder.gep(data, [builder.mul(row, arguments[2])]), _INDEX.as_pointer())
+            lanes = builder.insert_element(lanes, builder.load(word, align=1), index)
+        return lanes
+
+    return _octet(array, types.int64, types.int64, rows, types.int64), generate
+
+
+@intrinsic
+def put_flagged(_: Any, array: Any, place: Any, values: Any, flags: Any) -> Any:
+    """Like `put`, with the flagged lanes of an octet first and any others after. Returns the next `place`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.icmp_signed("!=", arguments[3], _octet.lanes(None)), ir.IntType(OCTET))
+        bits, orders = builder.zext(bits, arguments[1].type), ir.VectorType(ir.IntType(8), OCTET)
+        table = context.insert_unique_const(builder.module, "flagged_first", cgutils.make_bytearray(_FLAGGED_FIRST))
+        order = builder.load(builder.gep(builder.bitcast(table, orders.as_pointer()), [bits]), align=1)
+        order, lanes = builder.zext(order, _octet.lanes), _octet.lanes(None)
+        for index in map(_INDEX, range(OCTET)):  # LLVM knows this for a permutation.
+            value = builder.extract_element(arguments[2], builder.extract_element(order, index))
+            lanes = builder.insert_element(lanes, value, index)
+        builder.store(lanes, _pointer(context, builder, signature, arguments, _octet), align=4)
+        return builder.add(arguments[1], builder.ctpop(bits))
+
+    return types.int64(array, types.int64, _octet, _octet), generate
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
