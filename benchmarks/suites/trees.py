@@ -107,7 +107,9 @@ class YdfForest:
         self.model = learner.train({"x": X, "y": y}, verbose=0)
 
     def predict(self, X):
-        return self.model.predict({"x": X}) if self.is_number else self.model.predict_class({"x": X}).astype(int)
+        return (
+            self.model.predict({"x": X}) if self.is_number else self.model.predict_class({"x": X}).astype(int)
+        )
 
 
 def weald_bytes(forest):

@@ -19,16 +19,22 @@ def rings(n_rows, n_classes, seed=0):
 def test_votes_and_staged_errors_are_scikit_learns(n_classes, depth, rate):
     (X, y), (X_new, y_new) = rings(800, n_classes), rings(200, n_classes, seed=1)
     w = np.random.default_rng(2).uniform(0.5, 2, 800)
-    peer = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth, min_samples_leaf=10), n_estimators=30, learning_rate=rate)
+    peer = AdaBoostClassifier(
+        DecisionTreeClassifier(max_depth=depth, min_samples_leaf=10), n_estimators=30, learning_rate=rate
+    )
     peer.fit(X, y, w)
 
-    fit = weald.adaboost(X, y, weights=w, max_depth=depth, min_samples_leaf=10, n_estimators=30, learning_rate=rate)
+    fit = weald.adaboost(
+        X, y, weights=w, max_depth=depth, min_samples_leaf=10, n_estimators=30, learning_rate=rate
+    )
 
     assert_allclose(fit.tree_weights, peer.estimator_weights_, rtol=1e-9)
     assert_allclose(fit.tree_errors, peer.estimator_errors_, rtol=1e-9)
     assert_array_equal(fit.predict(X_new), peer.predict(X_new))
     assert_allclose(fit.staged_errors()["train_error"], 1 - np.array([*peer.staged_score(X, y, w)]))
-    assert_allclose(fit.staged_errors(X_new, y_new)["error"], 1 - np.array([*peer.staged_score(X_new, y_new)]))
+    assert_allclose(
+        fit.staged_errors(X_new, y_new)["error"], 1 - np.array([*peer.staged_score(X_new, y_new)])
+    )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -21,7 +21,13 @@ every_learner = pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNE
 
 def mixed_table(n_rows=400, n_classes=3):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.normal(size=n_rows), "site": rng.integers(80, size=n_rows), "sex": rng.integers(2, size=n_rows)})
+    X = pd.DataFrame(
+        {
+            "x": rng.normal(size=n_rows),
+            "site": rng.integers(80, size=n_rows),
+            "sex": rng.integers(2, size=n_rows),
+        }
+    )
     y = np.digitize(X["x"] + X["site"] % 2 + X["sex"] + rng.normal(size=n_rows) / 2, [1, 2][: n_classes - 1])
     X = X.astype({"site": str, "sex": str}).mask(rng.random(X.shape) < 0.05)
     return X.assign(empty=np.nan, constant=1), y.astype(str)

@@ -30,7 +30,9 @@ def test_out_of_bag_errors_agree_with_r(name):
     case = shared_json("reference/forest.json")["cases"][name]
     data = pd.read_csv(shared(f"data/{case['data']}"), keep_default_na=False, na_values=[""]).dropna()
     y = data.pop(case["target"])
-    fit = weald.forest(data, np.log(y) if case["log_target"] else y, n_estimators=case["trees"], max_features=case["mtry"])
+    fit = weald.forest(
+        data, np.log(y) if case["log_target"] else y, n_estimators=case["trees"], max_features=case["mtry"]
+    )
     peers = [case[package] for package in ("ranger", "randomForest") if package in case]
     assert any(abs(fit.oob_error - peer["mean"]) <= 3 * peer["sd"] + 0.03 * peer["mean"] for peer in peers)
 
@@ -56,12 +58,17 @@ def test_out_of_bag_results_come_from_the_trees_that_lacked_each_row(n_classes):
 
 def test_out_of_bag_predictions_line_up_with_the_table():
     fit = weald.forest("example:hitters", "Salary", n_estimators=40)
-    assert np.isnan(fit.oob_prediction).tolist() == pd.isna(np.array(weald.read("example:hitters")["Salary"])).tolist()
+    assert (
+        np.isnan(fit.oob_prediction).tolist()
+        == pd.isna(np.array(weald.read("example:hitters")["Salary"])).tolist()
+    )
 
 
 @pytest.mark.parametrize("bootstrap", [True, False])
 def test_samples_have_the_size_asked_for_and_favour_no_row(bootstrap):
-    counts = counts_by_tree(weald.forest(*smooth(20), n_estimators=2000, max_samples=0.5, bootstrap=bootstrap))
+    counts = counts_by_tree(
+        weald.forest(*smooth(20), n_estimators=2000, max_samples=0.5, bootstrap=bootstrap)
+    )
     assert_array_equal(counts.sum(axis=1), 10)
     assert_allclose(counts.mean(axis=0), 0.5, atol=0.06)
     assert (counts.max() > 1) == bootstrap
@@ -84,11 +91,13 @@ def test_defaults_are_breimans():
 
 def test_permutation_importance_is_not_fooled_by_many_values():
     rng = np.random.default_rng(0)
-    X = {"real": rng.integers(2, size=600), "noise": rng.normal(size=600)}
-    fit = weald.forest(X, X["real"] + rng.normal(size=600), n_estimators=100)
+    X = {"real": rng.integers(2, size=5000), "noise": rng.normal(size=5000)}
+    fit = weald.forest(X, X["real"] + rng.normal(size=5000), n_estimators=30)
     influence, permutation = fit._importance("influence").values, fit._importance("permutation").values
     assert influence[1] > influence[0]
-    assert permutation[0] == pytest.approx(0.5, abs=0.2)  # Shuffling changes y's mean by 1 in half of the rows.
+    assert permutation[0] == pytest.approx(
+        0.5, abs=0.2
+    )  # Shuffling changes y's mean by 1 in half of the rows.
     assert abs(permutation[1]) < 0.1
 
 
@@ -143,6 +152,8 @@ def test_standard_errors_match_the_spread_over_samples():
 
 
 def test_the_command_takes_class_weights_by_label(command):
-    printed = command("forest", "example:nhefs", "--y", "qsmk", "--trees", 10, "--class-weight", "1=3", "--json")
+    printed = command(
+        "forest", "example:nhefs", "--y", "qsmk", "--trees", 10, "--class-weight", "1=3", "--json"
+    )
     same = weald.forest("example:nhefs", "qsmk", n_estimators=10, class_weight={1: 3})
     assert f'"oob_error": {same.oob_error}' in printed.out

@@ -81,7 +81,9 @@ def test_the_first_split_is_the_best_of_all(criterion, n_classes, kind, seed, n_
 
     expected = best_gain(criterion, X, y, w, min_leaf)
     sides = np.unique(fit.predict_raw(X), axis=0, return_inverse=True)[1].ravel()
-    reached = impurity(criterion, y, w) - sum(impurity(criterion, y[sides == s], w[sides == s]) for s in set(sides))
+    reached = impurity(criterion, y, w) - sum(
+        impurity(criterion, y[sides == s], w[sides == s]) for s in set(sides)
+    )
     assert_allclose([reached, fit._fitted.predictor.trees.gain[0]], expected, rtol=1e-9, atol=1e-12)
 
 
@@ -95,7 +97,9 @@ def test_large_trees_equal_scikit_learns(criterion, n_classes, limit):
     signal, w = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=6000), rng.uniform(0.5, 2, 6000)
     y = np.digitize(signal, np.linspace(-1, 1, n_classes - 1)) if n_classes else np.exp(signal / 3)
     options = {"criterion": criterion, "min_samples_leaf": 5, **limit}
-    peer = (sklearn_tree.DecisionTreeClassifier if n_classes else sklearn_tree.DecisionTreeRegressor)(**options)
+    peer = (sklearn_tree.DecisionTreeClassifier if n_classes else sklearn_tree.DecisionTreeRegressor)(
+        **options
+    )
     peer.fit(X, y, w)
 
     fit = weald.tree(X, y, weights=w, **options)
@@ -119,7 +123,14 @@ def test_ties_go_to_the_first_column_and_the_lowest_threshold():
 
 @pytest.mark.parametrize(
     ("low", "high"),
-    [(20270103, 20270104), (1e-9, 2e-9), (1.0, np.nextafter(1, 2)), (-1e308, 1e308), (-np.inf, 0), (0, np.inf)],
+    [
+        (20270103, 20270104),
+        (1e-9, 2e-9),
+        (1.0, np.nextafter(1, 2)),
+        (-1e308, 1e308),
+        (-np.inf, 0),
+        (0, np.inf),
+    ],
 )
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_any_two_values_are_told_apart(low, high, splitter):
@@ -164,7 +175,9 @@ def test_monotone_constraints_hold_everywhere(learner, direction):
     size = {"prune": None} if learner is weald.tree else {"n_estimators": 20, "max_depth": 4}
     grid = np.stack(np.meshgrid(np.linspace(-3, 3, 80), np.linspace(-3, 3, 30)), axis=-1).reshape(-1, 2)
 
-    steps = direction * np.diff(learner(X, y, monotonic_cst=[direction, 0], **size).predict_raw(grid).reshape(30, 80))
+    steps = direction * np.diff(
+        learner(X, y, monotonic_cst=[direction, 0], **size).predict_raw(grid).reshape(30, 80)
+    )
 
     assert steps.min() >= -1e-12 < 0.05 < steps.max()
 

@@ -12,9 +12,12 @@ import weald
 from support import shared, shared_json
 from weald.data.folds import assign_folds
 
-RPART_CASES = """ames_anova ames_bldgtype_gini carseats_anova carseats_anova_weighted heart_gini heart_gini_weighted
-heart_information hitters_anova kyphosis_gini lubricant_anova satellite_information spam_gini spam_information
-titanic_pclass_gini vehicle_gini vehicle_information""".split()  # noqa: SIM905
+RPART_CASES = [
+    *(f"{data}_anova" for data in ("ames", "carseats", "hitters", "lubricant")),
+    *(f"{data}_gini" for data in ("ames_bldgtype", "heart", "kyphosis", "spam", "titanic_pclass", "vehicle")),
+    *(f"{data}_information" for data in ("heart", "satellite", "spam", "vehicle")),
+    *("carseats_anova_weighted", "heart_gini_weighted"),
+]
 RPART_STOPS_SHORT = ["spam_information", "vehicle_information"]
 """Here rpart's shortcut drops branches that pay for themselves at its own cp."""
 
@@ -27,8 +30,13 @@ def noisy_steps(n_rows=300, seed=0):
 
 @pytest.mark.parametrize("name", RPART_CASES)
 def test_trees_and_their_pruning_match_rpart(name):
-    case, rows = shared_json(f"reference/rpart/{name}.json"), pd.read_csv(shared(f"reference/rpart/{name}.csv"))
-    data = pd.read_csv(shared(f"data/{case['data']}"), keep_default_na=False, na_values=[""]).iloc[rows["row"]]
+    case, rows = (
+        shared_json(f"reference/rpart/{name}.json"),
+        pd.read_csv(shared(f"reference/rpart/{name}.csv")),
+    )
+    data = pd.read_csv(shared(f"data/{case['data']}"), keep_default_na=False, na_values=[""]).iloc[
+        rows["row"]
+    ]
     criterion = {"anova": "squared_error", "information": "entropy"}.get(case["criterion"], "gini")
 
     fit = weald.tree(
@@ -90,7 +98,9 @@ def test_cross_validation_equals_refitting_each_fold_at_each_cp():
     for row, middle in enumerate([1e9, *np.sqrt(cp[1:] * cp[:-1])]):
         losses = np.empty(len(y))
         for held in (folds == fold for fold in range(4)):
-            peer = DecisionTreeRegressor(min_samples_leaf=6, ccp_alpha=middle * y.var()).fit(X[~held], y[~held])
+            peer = DecisionTreeRegressor(min_samples_leaf=6, ccp_alpha=middle * y.var()).fit(
+                X[~held], y[~held]
+            )
             losses[held] = (peer.predict(X[held]) - y[held]) ** 2 / y.var()
         assert table["cv_error"][row] == pytest.approx(losses.mean())
         assert table["cv_se"][row] == pytest.approx(losses.std() / np.sqrt(len(y)))
@@ -138,7 +148,9 @@ def test_p_values_allow_for_the_search(n_classes):
 def test_p_values_keep_real_splits_in_order_of_gain():
     X, y = noisy_steps()
     assert weald.tree(X, y, max_p_value=0.01).n_leaves == 3
-    assert str(weald.tree(X, y, max_p_value=0.01, max_leaf_nodes=2).rules()) == str(weald.tree(X, y, max_depth=1).rules())
+    assert str(weald.tree(X, y, max_p_value=0.01, max_leaf_nodes=2).rules()) == str(
+        weald.tree(X, y, max_depth=1).rules()
+    )
 
 
 def test_rates_are_counts_over_exposure():
@@ -167,7 +179,9 @@ def obeys(data, condition, sibling):
     """Read a printed condition as a person would."""
     if condition.startswith("any other"):
         return ~obeys(data, sibling, None)
-    name, sign, value, gaps = re.fullmatch(r"(\w+) (<=|>|=|in|is not|is) (.+?)( or missing)?", condition).groups()
+    name, sign, value, gaps = re.fullmatch(
+        r"(\w+) (<=|>|=|in|is not|is) (.+?)( or missing)?", condition
+    ).groups()
     column = data[name]
     if sign.startswith("is"):
         return column.isna() == (sign == "is")
@@ -214,4 +228,8 @@ def test_the_command_prints_saves_and_gives_json(command, tmp_path):
     printed = command(*words, "--save", tmp_path / "tree.weald")
     assert "├─ flipper_length_mm <= 206.5 or missing" in printed.out
     assert command("show", tmp_path / "tree.weald").out == printed.out
-    assert json.loads(command(*words, "--json").out)["rules"]["prediction"] == ["Adelie", "Chinstrap", "Gentoo"]
+    assert json.loads(command(*words, "--json").out)["rules"]["prediction"] == [
+        "Adelie",
+        "Chinstrap",
+        "Gentoo",
+    ]

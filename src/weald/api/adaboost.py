@@ -93,4 +93,6 @@ def adaboost(data: Data, y: Any, x: Names | None, options: AdaBoostOptions) -> A
     >>> fit.staged_errors().shape
     (50, 2)
     """
-    return AdaBoostModel._fit(prepare(data, y, x, options, 'classification' if options.task == 'auto' else None), options)
+    return AdaBoostModel._fit(
+        prepare(data, y, x, options, "classification" if options.task == "auto" else None), options
+    )

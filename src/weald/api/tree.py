@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from weald.api.deep import DeepModel
 from weald.api.signature import with_settings
+from weald.data.dataset import Dataset
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data
 from weald.engine.deep.grown import Grown
@@ -32,6 +33,8 @@ class TreeModel(DeepModel[TreeDetails]):
 
     _whole: Tree | None = None
     """The tree before pruning. Its leaves can be single rows, so it is neither saved nor pickled."""
+
+    _pruned_to: dict[str, Any] | None = None
 
     @classmethod
     def _fit(cls, problem: Problem, options: TreeOptions) -> Self:
@@ -86,8 +89,13 @@ class TreeModel(DeepModel[TreeDetails]):
         notes = self._problem.notes if self._problem else fitted.notes
         predictor = subtree.ensemble(fitted.predictor.link)
         model._fitted = replace(fitted, predictor=predictor, details=subtree.details, notes=notes)
+        model._pruned_to = {"leaves": leaves, "cp": cp}
         model._record_train_and_test()
         return model
+
+    def _refitted(self, train: Dataset) -> Self:
+        model = super()._refitted(train)
+        return model.prune(**self._pruned_to) if self._pruned_to else model
 
     def _pruning_columns(self) -> dict[str, Any]:
         table = self._fitted.details.pruning

@@ -16,7 +16,7 @@ from weald.data.dataset import Dataset
 from weald.engine.deep.grower import Grower
 from weald.engine.trees import Trees
 from weald.errors import SettingError
-from weald.learners.deep import ensemble_of, ranked, resolve_growth, rules_of, votes_of
+from weald.learners.deep import ensemble_of, ranked, resolve_growth, rules_of, votes_of, why_no_split
 from weald.model.checks import check_array
 from weald.model.ensemble import Ensemble
 from weald.model.walk import ends_of_walks, routes_of
@@ -72,6 +72,8 @@ def fit_adaboost(data: Dataset, given: AdaBoostSettings, test: Dataset | None = 
             if votes is not None:
                 train_error.add(votes, rounds.votes[-1])
             progress.advance()
+    if all(len(tree.column) == 1 for tree in rounds.trees):
+        notes = [why_no_split(settings, data), *notes]
     predictor, tree_weights = rounds.ensemble(), np.array(rounds.votes)
     test_error = staged_errors(predictor, tree_weights, test) if test else np.zeros(0)
     details = AdaBoostDetails(tree_weights, np.array(rounds.errors), np.array(train_error.path), test_error)
@@ -80,17 +82,16 @@ def fit_adaboost(data: Dataset, given: AdaBoostSettings, test: Dataset | None = 
 
 def staged_errors(predictor: Ensemble, tree_weights: Floats, data: Dataset) -> Floats:
     """The share of `data` that the first 1, 2, 3, ... trees misclassify."""
-    trees, errors = predictor.trees, _StagedError(data)
-    routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
-    classes = (
-        trees.leaf_values.argmax(axis=1)
-        if trees.width > 1
-        else (trees.leaf_values[:, 0] > 0).astype(np.int64)
-    )
-    for tree, vote in enumerate(tree_weights):
-        ends = ends_of_walks(routes, block, np.arange(len(data)), slice(tree, tree + 1))[0]
-        errors.add(classes[trees.child[ends]], vote)
-    return np.array(errors.path)
+    trees, errors = predictor.trees, np.zeros(len(tree_weights))
+    routes, values = routes_of(trees, data.predictors.schema.is_category), trees.leaf_values
+    classes = values.argmax(axis=1) if trees.width > 1 else (values[:, 0] > 0).astype(np.int64)
+    for rows in data.predictors.blocks():
+        block, staged = data.predictors.block(rows), _StagedError(data, rows)
+        for tree, vote in enumerate(tree_weights):
+            ends = ends_of_walks(routes, block, np.arange(len(block)), slice(tree, tree + 1))[0]
+            staged.add(classes[trees.child[ends]], vote)
+        errors += staged.path
+    return errors
 
 
 class _Rounds:
@@ -114,10 +115,7 @@ class _Rounds:
         is_wrong = classes != data.y
         error = float((self._weight * is_wrong).sum()) / len(data)
         if error >= 1 - 1 / n_classes - _ROUNDING:
-            advice = "" if self.trees else "; every row gets the same prediction. Try a larger max_depth"
-            return None, [
-                f"{'warning: ' * bool(advice)}stopped, as tree {number:,} is no better than chance{advice}"
-            ]
+            return None, [f"stopped, as tree {number:,} is no better than chance"]
         # A perfect tree's vote is infinite. It gets that of half a row's error, above all votes before it.
         odds = (1 - error) / error if error else 2 * len(data)
         vote = self._settings.learning_rate * math.log(odds * (n_classes - 1)) + (
@@ -146,26 +144,25 @@ class _Rounds:
 
 
 class _StagedError:
-    """The error of the majority after each round. Only the class that gains a vote can take the lead."""
+    """What some rows add to the error rate of the majority, after each round."""
 
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
-        self._totals = np.zeros((len(data), data.outcome.n_classes))
-        self._leaders = np.zeros(len(data), np.int64)
+    def __init__(self, data: Dataset, rows: slice = slice(None)) -> None:
+        self._y, self._shares = np.array(data.y[rows]), data.weights()[rows] / len(data)
+        self._totals = np.zeros((len(self._y), data.outcome.n_classes))
+        self._leaders = np.zeros(len(self._y), np.int64)
         self.path: list[float] = []
 
     def add(self, classes: Ints, vote: float) -> None:
-        _add_votes(classes, vote, self._totals, self._leaders)
-        is_wrong = self._leaders != self._data.y
-        weight = self._data.weight
-        self.path.append(
-            (np.count_nonzero(is_wrong) if weight is None else weight[is_wrong].sum()) / len(classes)
-        )
+        self.path.append(_add_votes(classes, vote, self._y, self._shares, self._totals, self._leaders))
 
 
 @kernel
-def _add_votes(classes: Ints, vote: float, totals: Floats, leaders: Ints) -> None:
+def _add_votes(classes: Ints, vote: float, y: Floats, shares: Floats, totals: Floats, leaders: Ints) -> float:
+    """Only the class that gains the vote can take the lead. Returns the shares of the rows that are wrong."""
+    error = 0.0
     for row in range(len(classes)):
-        gainer, leader = np.uint64(classes[row]), np.uint64(leaders[row])
+        gainer, leader = classes[row], leaders[row]
         totals[row, gainer] += vote
-        leaders[row] = gainer if totals[row, gainer] > totals[row, leader] else leader
+        leaders[row] = leader + (gainer - leader) * (totals[row, gainer] > totals[row, leader])
+        error += shares[row] * (leaders[row] != y[row])
+    return error

@@ -1,6 +1,5 @@
 """What single trees, forests and AdaBoost share: from settings and data to the deep grower's terms."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -62,8 +61,12 @@ def resolve_growth(settings: S, data: Dataset, **defaults: Any) -> S:
 
 def ranked(data: Dataset, settings: Any) -> RankedTable:
     """The predictors, coded for trees of the size that resolved settings allow."""
-    most_leaves = min(settings.max_leaf_nodes or math.inf, 2 ** min(settings.max_depth or 31, 31))
-    return rank_table(data.predictors, thread_count(settings.n_jobs), most_leaves > _MOST_LEAVES_IF_SHALLOW)
+    is_deep = most_leaves(settings) > _MOST_LEAVES_IF_SHALLOW
+    return rank_table(data.predictors, thread_count(settings.n_jobs), is_deep)
+
+
+def most_leaves(settings: Any) -> int:
+    return int(min(settings.max_leaf_nodes or 2**31, 2 ** min(settings.max_depth or 31, 31)))
 
 
 def rules_of(settings: Any, data: Dataset, **others: Any) -> Rules:

@@ -76,6 +76,12 @@ def walking_blocks(predictors: Predictors, n_threads: int) -> list[slice]:
     return blocks(len(predictors), max(_FEWEST_ROWS_PER_BLOCK, math.ceil(len(predictors) / max(1, n_blocks))))
 
 
+def leaves_of(routes: Routes, block: Floats) -> Ints32:
+    """The leaf of each row of `block` in each tree, as a row of the leaf values: (trees, rows)."""
+    every_tree = slice(0, len(routes.tree_start) - 1)
+    return routes.child[ends_of_walks(routes, block, np.arange(len(block)), every_tree)]
+
+
 def ends_of_walks(routes: Routes, block: Floats, rows: Ints, trees: slice = slice(0, 1)) -> Ints32:
     """The node at which each of some `rows` of `block` ends in each of `trees`: (trees, rows)."""
     ends = np.empty((trees.stop - trees.start, len(rows)), np.int32)
@@ -163,7 +169,9 @@ def _walk_together(
 
 
 @subkernel
-def _descend(routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walkers: Records) -> None:
+def _descend(
+    routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walkers: Records
+) -> None:
     """Take each walker down a level. Trees without sets have a loop of their own, half as long."""
     if has_sets:
         for i in range(len(walkers)):

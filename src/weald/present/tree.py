@@ -67,7 +67,10 @@ def rule_columns(fitted: FittedTree) -> dict[str, Any]:
 def pruning_curves(fitted: FittedTree) -> Curves:
     table, rule = fitted.details.pruning, fitted.settings.get("prune")
     name = f"{_LOSSES.get(table.loss, ['', 'error'])[1]} relative to no split"
-    name, chosen = name[0].upper() + name[1:], int(table.n_leaves[table.chosen]) if fitted.details.how else None
+    name, chosen = (
+        name[0].upper() + name[1:],
+        int(table.n_leaves[table.chosen]) if fitted.details.how else None,
+    )
     if not rule:
         return Curves("Leaves", name, table.n_leaves, {"training": table.train_error}, chosen)
     scores = {"training": table.train_error, "cross-validation": table.cv_error}

@@ -12,7 +12,12 @@ from weald.settings.deep import DeepSettings
 class AdaBoostSettings(DeepSettings):
     n_estimators: Annotated[
         int,
-        About("The number of rounds, unless a tree is perfect or useless.", at_least=1, flags=("--trees",)),
+        About(
+            "The number of rounds, unless a tree is perfect or useless.",
+            at_least=1,
+            at_most=1_000_000,
+            flags=("--trees",),
+        ),
     ] = 200
     learning_rate: Annotated[float, About("The factor on each tree's vote.", above=0, at_most=100)] = 1.0
     max_depth: Annotated[

@@ -15,6 +15,7 @@ class ForestSettings(DeepSettings):
         About(
             "The number of trees. Default: 500 up to 10,000 rows, falling to 100 from 50,000 rows.",
             at_least=1,
+            at_most=1_000_000,
             flags=("--trees",),
         ),
     ] = "auto"

@@ -6,7 +6,19 @@ Rows of one common rank can be *skipped*: their tally is what the others leave o
 from typing import Any
 
 from weald.engine.deep.state import WEIGHT, Record, Search
-from weald.engine.deep.vectors import OCTET, QUAD, get, greatest_lane, least_lane, octet, put, where, count_from, put_flagged, words_at
+from weald.engine.deep.vectors import (
+    OCTET,
+    QUAD,
+    count_from,
+    get,
+    greatest_lane,
+    least_lane,
+    octet,
+    put,
+    put_flagged,
+    where,
+    words_at,
+)
 from weald.runtime.kernel import inlined, int64
 from weald.runtime.simd import load, load_word, store
 
@@ -58,7 +70,7 @@ def rank_range(search: Search, first: int, n_keys: int) -> tuple[int, int]:
 
 @inlined
 def count_smaller(search: Search, first: int, n_keys: int) -> None:
-    """Set `cell_of` each of a few keys to the number with a lower rank. This sorts with no branch to guess."""
+    """Set `cell_of` each of a few keys to the number with a lower rank. It is a sort without branches."""
     for i in range(0, n_keys, 2 * OCTET):
         these, those = get(search.ranks, first + i), get(search.ranks, first + i + OCTET)
         below_these = below_those = octet(0)

@@ -9,7 +9,18 @@ from typing import Any
 from weald.engine.deep.cells import place_of, ranks_at
 from weald.engine.deep.levels import sort_places
 from weald.engine.deep.state import NONE, Record, Sapling, Search
-from weald.engine.deep.vectors import OCTET, count_from, get, greatest_lane, least_lane, octet, put, put_flagged, where, words_at
+from weald.engine.deep.vectors import (
+    OCTET,
+    count_from,
+    get,
+    greatest_lane,
+    least_lane,
+    octet,
+    put,
+    put_flagged,
+    where,
+    words_at,
+)
 from weald.engine.trees import gaps_go_left, midpoint
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
@@ -50,19 +61,29 @@ def divide_by_threshold(search: Search, tree: Sapling, number: int, node: Record
 
 
 @inlined
-def _move_held_rows(search: Search, node: Record, last_rank: int, next_rank: int, threshold: float, gaps_left: bool) -> None:
-    """Training rows up to `last_rank` went left, and from `next_rank` on right. Between, the value decides."""
+def _move_held_rows(
+    search: Search, node: Record, last_rank: int, next_rank: int, threshold: float, gaps_left: bool
+) -> None:
+    """Training rows up to `last_rank` went left, and from `next_rank` on right. Between, values decide."""
     column, n_left, n_right = search.table.columns[search.best_column], 0, 0
     place, also_left = place_of(search, column), column.gap_rank if gaps_left else NONE
     for i in range(node.held_start, node.held_stop, OCTET):
         ranks, is_row = ranks_at(search, place, i), count_from(i) < node.held_stop
-        while (rank := int64(least_lane(where(is_row & (ranks > last_rank), ranks, next_rank)))) < next_rank:
-            if load(search.table.values, column.first_value + rank) <= threshold:
-                last_rank = rank
-            else:
-                next_rank = rank
-        n_left, n_right = _move(search, i, is_row, (ranks > last_rank) > (ranks == also_left), n_left, n_right)
+        while True:
+            rank = _lowest_above(ranks, is_row, last_rank, next_rank)
+            if rank == next_rank:
+                break
+            is_left = load(search.table.values, column.first_value + rank) <= threshold
+            last_rank, next_rank = (rank, next_rank) if is_left else (last_rank, rank)
+        n_left, n_right = _move(
+            search, i, is_row, (ranks > last_rank) > (ranks == also_left), n_left, n_right
+        )
     node.held_middle = _close_up(search, node.held_start, n_left, n_right)
+
+
+@inlined
+def _lowest_above(ranks: Any, is_row: Any, floor: int, ceiling: int) -> int:
+    return min(ceiling, int64(least_lane(where(is_row & (ranks > floor), ranks, ceiling))))
 
 
 @subkernel
@@ -93,7 +114,9 @@ def _move_marked_levels(search: Search, start: int, stop: int) -> int:
 
 
 @inlined
-def _move(search: Search, start: int, is_row: Any, goes_right: Any, n_left: int, n_right: int) -> tuple[int, int]:
+def _move(
+    search: Search, start: int, is_row: Any, goes_right: Any, n_left: int, n_right: int
+) -> tuple[int, int]:
     """Add an octet of rows to the lists of the two sides, and return their lengths."""
     rows = get(search.rows, start)
     return (

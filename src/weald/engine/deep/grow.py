@@ -101,7 +101,11 @@ def _examine(search: Search, tree: Sapling, number: int) -> None:
         squares = tally_classes(search, node, tree.values[tree.n_values])
     else:
         squares = tally_numbers(search, node, tree.values[tree.n_values])
-    tree.column[number], tree.child[number], tree.weight[number] = LEAF, tree.n_values, load(search.whole, WEIGHT)
+    tree.column[number], tree.child[number], tree.weight[number] = (
+        LEAF,
+        tree.n_values,
+        load(search.whole, WEIGHT),
+    )
     tree.threshold[number], tree.missing_left[number], tree.gain[number] = 0.0, False, 0.0
 
     search.best_column = NONE

@@ -17,7 +17,12 @@ from weald.engine.trees import LEAF, Trees
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import checkpoint
 
-_CRITERIA = {"squared_error": state.SQUARES, "gini": state.SQUARES, "entropy": state.ENTROPY, "poisson": state.POISSON}
+_CRITERIA = {
+    "squared_error": state.SQUARES,
+    "gini": state.SQUARES,
+    "entropy": state.ENTROPY,
+    "poisson": state.POISSON,
+}
 _NO_LIMIT = 2**31
 _FIRST_NODES = 2**15
 _DEEPEST_ZOOM = 11
@@ -112,17 +117,20 @@ class Grower:
     def _copy(self) -> Trees:
         tree = self._own.tree
         n_nodes, set_start = tree.n_nodes, tree.set_start[: tree.n_sets + 1].copy()
-        by_node = (tree.column, tree.child, tree.threshold, tree.missing_left, tree.weight, tree.gain)
+        by_node = ("column", "child", "threshold", "missing_left", "weight", "gain")
         return Trees(
-            np.array([0, n_nodes]),
-            *[array[:n_nodes].copy() for array in by_node],
-            tree.values[: tree.n_values].copy(),
-            set_start,
-            tree.set_levels[: set_start[-1]].copy(),
+            tree_start=np.array([0, n_nodes]),
+            leaf_values=tree.values[: tree.n_values].copy(),
+            set_start=set_start,
+            set_levels=tree.set_levels[: set_start[-1]].copy(),
+            **{name: getattr(tree, name)[:n_nodes].copy() for name in by_node},
         )
 
     def _new_sapling(self) -> Sapling:
-        n_nodes, n_classes = min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes), self._limits.n_classes
+        n_nodes, n_classes = (
+            min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes),
+            self._limits.n_classes,
+        )
         return Sapling(
             **{name: np.zeros(n_nodes, dtype) for name, dtype in _BY_NODE.items()},
             values=np.empty((n_nodes, n_classes if n_classes > 2 else 1)),

@@ -117,7 +117,7 @@ def _try_every_set(search: Search, n_levels: int) -> int:
 
 @inlined
 def _try_cuts_in_order(search: Search, n_cells: int, n_levels: int) -> int:
-    """Sort `order` by score, in steps of a billionth of the range. Returns the levels left of a best split."""
+    """Sort `order` by score, in steps of a billionth of the range. Returns how many go left, or 0."""
     _score_levels(search, n_levels)
     low, high, n_quads = math.inf, -math.inf, search.n_quads
     for i in range(n_levels):
@@ -165,7 +165,9 @@ def _score_along_principal_component(search: Search, n_levels: int) -> None:
             weight = load(search.cells, QUAD * tally + WEIGHT)
             share = weight / load(search.whole, WEIGHT)
             for part in range(1, n_quads):
-                products += (get(search.cells, tally + part) - get(search.whole, part) * share) * get(loadings, part)
+                products += (get(search.cells, tally + part) - get(search.whole, part) * share) * get(
+                    loadings, part
+                )
             score = sum_of_lanes(products) / weight if weight > 0 else 0.0
             store(search.scores, i, score)
             for part in range(1, n_quads):

@@ -29,7 +29,10 @@ def rank_table(predictors: Predictors, n_threads: int, for_deep_trees: bool = Tr
     columns, width = np.zeros(len(ranked), COLUMN), np.array([column.itemsize for column in ranks])
     bytes_before, bytes_per_row = width.cumsum() - width, int(width.sum())
     columns["width"], columns["mask"] = width, 256**width - 1
-    columns["first_byte"], columns["byte_in_row"] = n_rows * bytes_before, n_rows * bytes_per_row + bytes_before
+    columns["first_byte"], columns["byte_in_row"] = (
+        n_rows * bytes_before,
+        n_rows * bytes_per_row + bytes_before,
+    )
     columns["gap_rank"] = [len(distinct) for distinct in values]
     columns["first_value"] = np.cumsum([0, *(columns["gap_rank"][:-1] + 1)])
     columns["common_rank"], columns["is_category"] = common_ranks, predictors.schema.is_category
@@ -77,7 +80,9 @@ def _copy_row_by_row(columns: Records, n_rows: int, bytes_per_row: int, ranks: B
             source, target, width = columns[j].first_byte, columns[j].byte_in_row, columns[j].width
             for byte in range(width):
                 for row in range(first, min(first + _ROWS_TOGETHER, n_rows)):
-                    store(ranks, target + row * bytes_per_row + byte, load(ranks, source + row * width + byte))
+                    store(
+                        ranks, target + row * bytes_per_row + byte, load(ranks, source + row * width + byte)
+                    )
 
 
 @kernel

@@ -28,10 +28,14 @@ def _record(floats: str, ints: str, int_type: str = "i4") -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
-COLUMN = _record("centre", "first_byte byte_in_row first_value mask width gap_rank common_rank is_category", "i8")
+COLUMN = _record(
+    "centre", "first_byte byte_in_row first_value mask width gap_rank common_rank is_category", "i8"
+)
 """Where a column's ranks and values lie. Gaps rank last. Many rows have `common_rank`, if not NONE."""
 
-NODE = _record("centre lower upper left_mean right_mean", "depth start middle stop held_start held_middle held_stop")
+NODE = _record(
+    "centre lower upper left_mean right_mean", "depth start middle stop held_start held_middle held_stop"
+)
 """A node has `rows[start:stop]` and sends those before `middle` left; likewise for the rows held out.
 `centre` is about its mean. Monotone constraints keep its value from `lower` to `upper`."""
 
@@ -126,7 +130,7 @@ class Search(Struct):
     members: Ints32
     gaps: Floats
 
-    # Cells are tallies of keys. Row c + 1 of `sums` is the tally of all that lies left of the cut after cell c.
+    # Cells are tallies of keys. Row c + 1 of `sums` tallies all that lies left of the cut after cell c.
     cell_of: Ints32
     cells: Floats
     sums: Floats
@@ -146,7 +150,7 @@ class Search(Struct):
     order: Ints32
     heap: Records
 
-    # The best split so far: ranks up to `best_rank` go left, or else the levels `best_levels[:n_best_levels]`.
+    # The best split so far: ranks up to `best_rank` go left, or the levels `best_levels[:n_best_levels]`.
     gain: float
     best_column: int
     best_rank: int

@@ -11,7 +11,7 @@ from weald.runtime.simd import load, store
 
 @subkernel
 def tally_numbers(search: Search, node: Record, value: Floats) -> float:
-    """Returns a bound on the sum of squares, exact if y has two values. Two classes are the numbers 0 and 1."""
+    """Returns a bound on the sum of squares, exact if y has two values. Two classes are 0 and 1."""
     # A centre with few bits keeps the sums of classes exact, so that a share of one half is just that.
     centre = math.floor(node.centre * 2**16) / 2**16 if search.limits.n_classes else node.centre
     whole, least, greatest, start = quad(0, 0, 0, 0), math.inf, -math.inf, int64(node.start)
@@ -22,7 +22,9 @@ def tally_numbers(search: Search, node: Record, value: Floats) -> float:
         put(search.items, i, item)
         whole, least, greatest = whole + item, least if least < y else y, greatest if greatest > y else y
     put(search.whole, 0, whole)
-    mean = min(max(least, (lane(whole, TOTAL) + centre * lane(whole, WEIGHT)) / lane(whole, WEIGHT)), greatest)
+    mean = min(
+        max(least, (lane(whole, TOTAL) + centre * lane(whole, WEIGHT)) / lane(whole, WEIGHT)), greatest
+    )
     value[0] = min(max(mean, node.lower), node.upper)
     _describe_numbers(search, centre, mean, greatest - least)
     return lane(whole, WEIGHT) * (greatest - mean) * (mean - least)
@@ -68,7 +70,12 @@ def tally_classes(search: Search, node: Record, shares: Floats) -> float:
         search.screen = 1.0 if search.limits.criterion == SQUARES else node_weight / lightest
     put(search.whole, 0, quad(search.n_rows, node_weight, 0, 0))
     for i in range(search.n_rows if n_slots > 1 else 0):
-        put(search.items, i, get(search.by_slot, load(search.slots, i)) * load(search.items, QUAD * i + WEIGHT) + quad(1, 0, 0, 0))
+        put(
+            search.items,
+            i,
+            get(search.by_slot, load(search.slots, i)) * load(search.items, QUAD * i + WEIGHT)
+            + quad(1, 0, 0, 0),
+        )
     return squares / 2 if n_slots == 2 else squares
 
 

@@ -10,7 +10,7 @@ import math
 from weald.engine.deep.cells import add_skipped, count_smaller, fill_cells, rank_range
 from weald.engine.deep.scan import bar_of, score_cuts, take_best_cut
 from weald.engine.deep.state import NONE, PATH, ROWS, TOTAL, WEIGHT, Search
-from weald.engine.deep.vectors import OCTET, QUAD, get, lane, octet, put, sum_of_lanes, where
+from weald.engine.deep.vectors import OCTET, QUAD, get, octet, put, sum_of_lanes, where
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
@@ -63,8 +63,11 @@ def search_thresholds(search: Search, n_keys: int, skipped: int) -> None:
 
 @inlined
 def _assign_cells(search: Search, first: int, n_keys: int, skipped: int) -> tuple[int, int, int, int]:
-    """Set `cell_of` each key. Returns the number of cells before that of gaps, the skipped rank's cell, and
-    `lowest` and `shift`: cells span 2**shift ranks each, from `lowest` on. A negative shift is another way."""
+    """Set `cell_of` each key.
+
+    Returns the number of cells before that of gaps, the skipped rank's cell, `lowest` and `shift`. Cells span
+    2**shift ranks each, from `lowest` on; or a negative shift names another way of assigning them.
+    """
     gap_rank, lowest, highest, shift = search.gap_rank, 0, search.gap_rank - 1, 0
     if search.limits.random_cuts or (gap_rank > min(n_keys, FEWEST_CELLS) and n_keys > OCTET):
         lowest, highest = rank_range(search, first, n_keys)
@@ -86,7 +89,11 @@ def _assign_cells(search: Search, first: int, n_keys: int, skipped: int) -> tupl
         n_cells, skipped_cell = ((highest - lowest) >> shift) + 2, (skipped - lowest) >> shift
     for i in range(0, n_keys, OCTET):
         ranks = get(search.ranks, first + i)
-        put(search.cell_of, i, where(ranks == gap_rank, n_cells, ((ranks - lowest) >> shift) + (ranks > skipped)))
+        put(
+            search.cell_of,
+            i,
+            where(ranks == gap_rank, n_cells, ((ranks - lowest) >> shift) + (ranks > skipped)),
+        )
     return n_cells, skipped_cell, lowest, shift
 
 
@@ -102,7 +109,9 @@ def _assign_by_comparing(search: Search, first: int, n_keys: int, skipped: int) 
 
 
 @inlined
-def _assign_by_lot(search: Search, n_keys: int, skipped: int, lowest: int, highest: int) -> tuple[int, int, int, int]:
+def _assign_by_lot(
+    search: Search, n_keys: int, skipped: int, lowest: int, highest: int
+) -> tuple[int, int, int, int]:
     """Two cells, divided by a threshold that is drawn evenly over the node's range."""
     values, gap_rank = search.table.values, search.gap_rank
     origin, share = search.table.columns[search.column].first_value, uniform(search.seed, search.column)
@@ -111,7 +120,9 @@ def _assign_by_lot(search: Search, n_keys: int, skipped: int, lowest: int, highe
         threshold = load(values, origin + lowest + int(share * (highest - lowest)))  # Infinite, or one step.
     while highest - lowest > 1:
         middle = (lowest + highest) >> 1
-        lowest, highest = (middle, highest) if load(values, origin + middle) <= threshold else (lowest, middle)
+        lowest, highest = (
+            (middle, highest) if load(values, origin + middle) <= threshold else (lowest, middle)
+        )
     for i in range(0, n_keys, OCTET):
         ranks = get(search.ranks, i)
         put(search.cell_of, i, (ranks > lowest) + (ranks == gap_rank))
@@ -121,7 +132,14 @@ def _assign_by_lot(search: Search, n_keys: int, skipped: int, lowest: int, highe
 
 @inlined
 def _note_top_ranks(
-    search: Search, first: int, n_keys: int, n_cells: int, skipped: int, skipped_cell: int, lowest: int, shift: int
+    search: Search,
+    first: int,
+    n_keys: int,
+    n_cells: int,
+    skipped: int,
+    skipped_cell: int,
+    lowest: int,
+    shift: int,
 ) -> None:
     """For each cell, a rank that divides its keys from those of the next."""
     last_rank = search.gap_rank - 1
@@ -133,7 +151,9 @@ def _note_top_ranks(
         return
     else:
         for cell in range(n_cells):
-            store(search.top_ranks, cell, min(last_rank, lowest + ((cell + (cell < skipped_cell)) << shift) - 1))
+            store(
+                search.top_ranks, cell, min(last_rank, lowest + ((cell + (cell < skipped_cell)) << shift) - 1)
+            )
     store(search.top_ranks, skipped_cell, skipped)
 
 
@@ -151,8 +171,13 @@ def _mark_open_cells(search: Search, n_cells: int, skipped_cell: int, turn: int)
     for cell in range(n_cells):
         tally = QUAD * cell * n_quads
         weight_before, distance_before = weight, distance
-        weight, distance = load(search.sums, tally + QUAD * n_quads + WEIGHT), math.sqrt(load(search.excess, cell + 1))
-        reach = (distance_before + distance + load(search.cells, tally + PATH) + drift * (weight - weight_before)) / 2
+        weight, distance = (
+            load(search.sums, tally + QUAD * n_quads + WEIGHT),
+            math.sqrt(load(search.excess, cell + 1)),
+        )
+        reach = (
+            distance_before + distance + load(search.cells, tally + PATH) + drift * (weight - weight_before)
+        ) / 2
         narrowest = min(weight_before * (node_weight - weight_before), weight * (node_weight - weight))
         is_open = (
             (reach * reach >= bar * narrowest)

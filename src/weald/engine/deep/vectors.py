@@ -1,7 +1,7 @@
 """Two vector types for kernels: a quad of four float64, and an octet of eight int32.
 
-They take `+ - * & >> < > ==`, `min` and `max` lane by lane, with a vector or a number on the right. A comparison
-gives 0 or 1 in each lane. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
+They take `+ - * & >> < > ==`, `min` and `max` lane by lane, with a vector or a number on the right. A
+comparison gives 0 or 1 in each lane. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
 
 A kernel that reads or writes a vector is compiled without unrolling. Most of its loops are short, and there
 the remainder of an unrolled loop is one more branch to guess.
@@ -42,7 +42,9 @@ _octet = _Vector("octet", types.int32, ir.VectorType(ir.IntType(32), OCTET))
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
     if given == vector:
         return value
-    first = builder.insert_element(vector.lanes(None), context.cast(builder, value, given, vector.lane), _INDEX(0))
+    first = builder.insert_element(
+        vector.lanes(None), context.cast(builder, value, given, vector.lane), _INDEX(0)
+    )
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.lanes.count)(None))
 
 
@@ -94,8 +96,11 @@ def _vector_in(array: Any) -> _Vector:
 @intrinsic
 def get(_: Any, array: Any, place: Any) -> Any:
     """The quad `array[place]` of an (n, 4) float64 array, or the octet from `place` on of an int32 array."""
-    vector = _vector_in(array)
-    return vector(array, types.int64), lambda *call: call[1].load(_pointer(*call, vector), align=4)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments, _vector_in(array)), align=4)
+
+    return _vector_in(array)(array, types.int64), generate
 
 
 @intrinsic
@@ -123,12 +128,16 @@ def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 @intrinsic
 def octet(_: Any, value: Any) -> Any:
     """`value` in every lane."""
-    return _octet(value), lambda context, builder, _, arguments: _as_vector(context, builder, arguments[0], value, _octet)
+    return _octet(value), lambda context, builder, _, arguments: _as_vector(
+        context, builder, arguments[0], value, _octet
+    )
 
 
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
-    return vector.lane(vector, types.int64), lambda _, builder, __, arguments: builder.extract_element(*arguments)
+    return vector.lane(vector, types.int64), lambda _, builder, __, arguments: builder.extract_element(
+        *arguments
+    )
 
 
 @intrinsic
@@ -136,7 +145,10 @@ def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
     """Of octets or numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        test, *choices = (_as_vector(context, builder, *pair, _octet) for pair in zip(arguments, signature.args, strict=True))
+        test, *choices = (
+            _as_vector(context, builder, *pair, _octet)
+            for pair in zip(arguments, signature.args, strict=True)
+        )
         return builder.select(builder.icmp_signed("!=", test, _octet.lanes(None)), *choices)
 
     return _octet(flags, chosen, other), generate
@@ -147,19 +159,27 @@ def count_from(_: Any, first: Any) -> Any:
     """The octet `first`, `first` + 1, ..."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(_as_vector(context, builder, arguments[0], first, _octet), _octet.lanes(list(range(OCTET))))
+        return builder.add(
+            _as_vector(context, builder, arguments[0], first, _octet), _octet.lanes(list(range(OCTET)))
+        )
 
     return _octet(first), generate
 
 
 @intrinsic
 def words_at(_: Any, array: Any, first_byte: Any, stride: Any, rows: Any, place: Any) -> Any:
-    """For each of the eight `rows` from `place` on, the four bytes of `array` at `first_byte` + row * `stride`."""
+    """For eight `rows` from `place` on, the four bytes of `array` at `first_byte` + row * `stride`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, numbers = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 3))
+        data, numbers = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 3)
+        )
         data = builder.bitcast(data, cgutils.voidptr_t)
-        data, numbers, lanes = builder.gep(data, [arguments[1]]), builder.gep(numbers, [arguments[4]]), _octet.lanes(None)
+        data, numbers, lanes = (
+            builder.gep(data, [arguments[1]]),
+            builder.gep(numbers, [arguments[4]]),
+            _octet.lanes(None),
+        )
         for index in map(_INDEX, range(OCTET)):
             row = builder.zext(builder.load(builder.gep(numbers, [index])), arguments[2].type)
             word = builder.bitcast(builder.gep(data, [builder.mul(row, arguments[2])]), _INDEX.as_pointer())
@@ -176,7 +196,9 @@ def put_flagged(_: Any, array: Any, place: Any, values: Any, flags: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(builder.icmp_signed("!=", arguments[3], _octet.lanes(None)), ir.IntType(OCTET))
         bits, orders = builder.zext(bits, arguments[1].type), ir.VectorType(ir.IntType(8), OCTET)
-        table = context.insert_unique_const(builder.module, "flagged_first", cgutils.make_bytearray(_FLAGGED_FIRST))
+        table = context.insert_unique_const(
+            builder.module, "flagged_first", cgutils.make_bytearray(_FLAGGED_FIRST)
+        )
         order = builder.load(builder.gep(builder.bitcast(table, orders.as_pointer()), [bits]), align=1)
         order, lanes = builder.zext(order, _octet.lanes), _octet.lanes(None)
         for index in map(_INDEX, range(OCTET)):  # LLVM knows this for a permutation.
@@ -202,5 +224,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     return intrinsic(reduce)
 
 
-sum_of_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b) if a.type == _quad.lanes else builder.add(a, b))
+sum_of_lanes = _reduction(
+    lambda builder, a, b: builder.fadd(a, b) if a.type == _quad.lanes else builder.add(a, b)
+)
 least_lane, greatest_lane = _reduction(_choose("<")), _reduction(_choose(">"))

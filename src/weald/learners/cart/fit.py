@@ -132,7 +132,9 @@ class _Nursery:
         self._table = ranked(data, settings)
         by_p_value = {"max_leaves": None, "best_first": True} if settings.max_p_value else {}
         self._grower = Grower(
-            self._table, self._y, rules_of(settings, data, tidy_thresholds=True, values_everywhere=True, **by_p_value)
+            self._table,
+            self._y,
+            rules_of(settings, data, tidy_thresholds=True, values_everywhere=True, **by_p_value),
         )
 
         held = [np.zeros(0, np.int64)]
@@ -186,4 +188,6 @@ class _Nursery:
             self._design_effect,
         )
         splits = significant_splits(tree.grown, p_values, max_p_value, settings.max_leaf_nodes)
-        return Walked(tree.grown.keeping(splits, self._is_category), tree.grown.heirs(splits)[tree.ends], tree.held)
+        return Walked(
+            tree.grown.keeping(splits, self._is_category), tree.grown.heirs(splits)[tree.ends], tree.held
+        )

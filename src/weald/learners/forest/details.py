@@ -29,7 +29,9 @@ class ForestDetails:
     def validate(self, predictor: Ensemble) -> None:
         bags = self.bags
         check_array(self.error_path, np.float64, (None,))
-        in_range = [0 <= n_draws <= size < 2**31 for size, n_draws in zip(bags.sizes, bags.draws, strict=True)]
+        in_range = [
+            0 <= n_draws <= size < 2**31 for size, n_draws in zip(bags.sizes, bags.draws, strict=True)
+        ]
         require(sum(bags.draws) > 0 and all(in_range), "the samples are out of range")
         require(0 <= bags.seed < 2**63 and len(predictor.trees) > 0, "the forest is empty or has no seed")
         if self.outcomes is not None:

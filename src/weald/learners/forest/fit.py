@@ -12,7 +12,15 @@ from weald.engine.deep.grower import Grower
 from weald.engine.trees import Trees
 from weald.errors import SettingError, counted
 from weald.learners.conformal import ResidualQuantiles
-from weald.learners.deep import class_weights, ensemble_of, ranked, resolve_growth, rules_of, why_no_split
+from weald.learners.deep import (
+    class_weights,
+    ensemble_of,
+    most_leaves,
+    ranked,
+    resolve_growth,
+    rules_of,
+    why_no_split,
+)
 from weald.learners.forest.bags import Bags
 from weald.learners.forest.details import ForestDetails
 from weald.learners.forest.out_of_bag import OutOfBag
@@ -40,6 +48,7 @@ def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
     settings: Any = _resolve(given, data)
     n_threads = thread_count(settings.n_jobs)
     bags = _bags(data, settings)
+    _check_size(settings, bags)
     trees, out_of_bag = _grow_trees(data, settings, bags, n_threads)
     predictor = ensemble_of(trees, data, "shares" if data.outcome.classes else "identity", averaged=True)
     outcomes = LeafOutcomes.of(predictor.trees, data, n_threads) if settings.keep_outcomes else None
@@ -89,6 +98,15 @@ def _bags(data: Dataset, settings: Any) -> Bags:
         sizes = np.bincount(data.y.astype(np.int64), minlength=len(rates))
     draws = np.round(sizes * rates / rates.max() * settings.max_samples / len(data)).clip(1, sizes)
     return Bags(sizes.tolist(), draws.astype(int).tolist(), bool(settings.bootstrap), settings.seed)
+
+
+def _check_size(settings: Any, bags: Bags) -> None:
+    n_leaves = min(most_leaves(settings), sum(bags.draws) // settings.min_samples_leaf + 1)
+    if settings.n_estimators * 2 * n_leaves >= 2**31:
+        raise SettingError(
+            f"{settings.n_estimators:,} trees of up to {n_leaves:,} leaves could pass 2**31 nodes. "
+            "Lower n_estimators or max_samples, or raise min_samples_leaf."
+        )
 
 
 def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:

@@ -15,7 +15,7 @@ from weald.arrays import Floats
 from weald.data.predictors import Predictors
 from weald.engine.trees import Trees
 from weald.learners.forest.bags import Bags
-from weald.model.walk import ends_of_walks, routes_of
+from weald.model.walk import leaves_of, routes_of
 from weald.runtime.threads import blocks, in_parallel
 
 _CELLS_PER_BLOCK = 2**20
@@ -29,8 +29,7 @@ def standard_errors(trees: Trees, bags: Bags, predictors: Predictors, n_threads:
     errors = np.empty((len(predictors), trees.width))
 
     def estimate(rows: slice) -> None:
-        block = predictors.block(rows)
-        leaves = trees.child[ends_of_walks(routes, block, np.arange(len(block)), slice(0, n_trees))]
+        leaves = leaves_of(routes, predictors.block(rows))
         for k in range(trees.width):
             deviations = trees.leaf_values[leaves, k]
             deviations -= deviations.mean(axis=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.arrays import Floats, Ints32
+from weald.arrays import Floats, Ints, Ints32
 from weald.data.dataset import Dataset
 from weald.engine.trees import LEAF, Trees
 from weald.learners.deep import plain_losses
@@ -10,7 +10,7 @@ from weald.learners.forest.bags import Bags
 from weald.model.walk import ends_of_walks, routes_of
 from weald.runtime.kernel import kernel
 from weald.runtime.progress import Progress
-from weald.runtime.threads import in_parallel
+from weald.runtime.threads import checkpoint, in_parallel
 
 
 class OutOfBag:
@@ -80,30 +80,30 @@ def permutation_importance(
 ) -> tuple[Floats, Floats]:
     """By column, the mean over trees of the rise in a tree's out-of-bag error when the column is shuffled,
     and the standard error of that mean."""
-    routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
-    places = bags.places(data.y)
+    routes, places = routes_of(trees, data.predictors.schema.is_category), bags.places(data.y)
+    weight = data.weights()
+
+    def loss(tree: int, block: Floats, rows: Ints) -> float:
+        ends = ends_of_walks(routes, block, np.arange(len(rows)), slice(tree, tree + 1))[0]
+        losses = plain_losses(trees.leaf_values[trees.child[ends]], data.y[rows], data.outcome)
+        return float((losses * weight[rows]).sum())
 
     def rises_in(tree: int) -> Floats:
         counts, seed = bags.draw(tree, places)
-        rows, rises = np.flatnonzero(counts == 0), np.zeros(block.shape[1])
+        rng, rises = np.random.default_rng(seed % 2**64), np.zeros(data.predictors.n_columns)
+        unseen = rng.permutation(np.flatnonzero(counts == 0))  # So that each block is a fair sample.
+        predictors = data.predictors.take(unseen)
+        for rows in predictors.blocks():
+            block = predictors.block(rows)
+            unshuffled = loss(tree, block, unseen[rows])
+            for j in np.setdiff1d(trees.column[trees.tree_start[tree] : trees.tree_start[tree + 1]], LEAF):
+                checkpoint()
+                values = block[:, j].copy()
+                block[:, j] = rng.permutation(values)
+                rises[j] += loss(tree, block, unseen[rows]) - unshuffled
+                block[:, j] = values
         progress.advance()
-        if not len(rows):
-            return rises * np.nan
-        unseen, y, weight = block[rows], data.y[rows], data.weights()[rows]
-        every_row, rng = np.arange(len(rows)), np.random.default_rng(seed % 2**64)
-
-        def error() -> float:
-            ends = ends_of_walks(routes, unseen, every_row, slice(tree, tree + 1))[0]
-            losses = plain_losses(trees.leaf_values[trees.child[ends]], y, data.outcome)
-            return float((losses * weight).sum() / weight.sum())
-
-        unshuffled = error()
-        for j in np.setdiff1d(trees.column[trees.tree_start[tree] : trees.tree_start[tree + 1]], LEAF):
-            values = unseen[:, j].copy()
-            unseen[:, j] = rng.permutation(values)
-            rises[j] = error() - unshuffled
-            unseen[:, j] = values
-        return rises
+        return rises / (weight[unseen].sum() or np.nan)
 
     with Progress("Shuffling columns", len(trees), verbose) as progress:
         rises = np.array(in_parallel(rises_in, range(len(trees)), n_threads))

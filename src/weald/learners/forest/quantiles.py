@@ -14,7 +14,7 @@ from weald.data.dataset import Dataset
 from weald.data.predictors import Predictors
 from weald.engine.trees import Trees
 from weald.model.checks import check_array, require
-from weald.model.walk import ends_of_walks, routes_of
+from weald.model.walk import leaves_of, routes_of, walking_blocks
 from weald.runtime.kernel import inlined, kernel
 from weald.runtime.threads import blocks, in_parallel
 
@@ -33,17 +33,22 @@ class LeafOutcomes:
 
     @classmethod
     def of(cls, trees: Trees, data: Dataset, n_threads: int) -> Self:
-        order = np.argsort(data.y, kind="stable")
-        routes, block = routes_of(trees, data.predictors.schema.is_category), data.predictors.block()
-        start = np.zeros(len(trees.leaf_values) + 1, np.int64)
-        members = np.empty((len(trees), len(data)), np.int32)
+        order, routes = (
+            np.argsort(data.y, kind="stable"),
+            routes_of(trees, data.predictors.schema.is_category),
+        )
+        predictors, members = data.predictors.take(order), np.empty((len(trees), len(data)), np.int32)
 
-        def list_members(tree: int) -> None:
-            leaves = trees.child[ends_of_walks(routes, block, order, slice(tree, tree + 1))[0]]
-            members[tree] = np.sort(leaves.astype(np.int64) << 32 | np.arange(len(data))) & 0xFFFFFFFF
-            start[1:][leaves.min() : leaves.max() + 1] = np.bincount(leaves - leaves.min())
+        def find_leaves(rows: slice) -> None:
+            members[:, rows] = leaves_of(routes, predictors.block(rows))
 
-        in_parallel(list_members, range(len(trees)), n_threads)
+        def sort_by_leaf(leaves: Ints32) -> Ints:
+            sizes = np.bincount(leaves - leaves.min())
+            leaves[:] = np.sort(leaves.astype(np.int64) << 32 | np.arange(len(data))) & 0xFFFFFFFF
+            return sizes
+
+        in_parallel(find_leaves, walking_blocks(predictors, n_threads), n_threads)
+        start = np.concatenate([[0], *in_parallel(sort_by_leaf, members, n_threads)])
         return cls(data.y[order], data.weights()[order], start.cumsum(), members.ravel())
 
     def quantiles(self, trees: Trees, predictors: Predictors, levels: Floats, n_threads: int) -> Floats:
@@ -52,8 +57,7 @@ class LeafOutcomes:
         places = np.zeros((len(predictors), len(levels)), np.int64)
 
         def predict(rows: slice) -> None:
-            block = predictors.block(rows)
-            leaves = trees.child[ends_of_walks(routes, block, np.arange(len(block)), slice(0, len(trees)))]
+            leaves = leaves_of(routes, predictors.block(rows))
             votes = np.zeros(((len(self.y) >> _RUN_BITS) + 1, 1 << _RUN_BITS))
             outcomes = (self.weight, self.start, self.members)
             _find_quantiles(leaves, *outcomes, levels[order], votes, np.zeros(len(votes)), places[rows])
