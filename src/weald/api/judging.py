@@ -60,10 +60,7 @@ class Judging(Predicting[P, D]):
                 raise SettingError(
                     "Only threshold applies to the rows of the fit. Give evaluate its data too."
                 )
-            is_tested = self._own_problem().test is not None
-            notes = [] if is_tested else ["warning: these rows trained the model, so the scores flatter it"]
-            assessment = self._evaluation(self._dataset(None), threshold)
-            return Evaluation(assessment, "test row" if is_tested else "training row", notes, self._library)
+            return self._evaluate_own_rows(threshold)
         table = to_table(data, NewRows.from_keywords(reading))
         dataset = self._dataset(table, y, **roles)
         if len(dataset) == 0:
@@ -72,6 +69,13 @@ class Judging(Predicting[P, D]):
         note = f"left out {unscored} with no outcome, a class that the model lacks, or no weight or exposure"
         notes = [note] if len(dataset) < table.n_rows else []
         return Evaluation(self._evaluation(dataset, threshold), "row", notes, table.library)
+
+    def _evaluate_own_rows(self, threshold: float) -> Evaluation:
+        assessment = self._evaluation(self._dataset(None), threshold)
+        if self._own_problem().test:
+            return Evaluation(assessment, "test row", [], self._library)
+        note = "warning: these rows trained the model, so the scores flatter it"
+        return Evaluation(assessment, "training row", [note], self._library)
 
     def _evaluation(self, dataset: Dataset, threshold: float = 0.5) -> Assessment:
         return assess(self._scored(dataset, threshold))
