@@ -46,7 +46,7 @@ def draw(truth, overlap, n_rows, seed):
 
 
 def draw_like_the_lecture(seed):
-    """600 rows of 103 mostly binary covariates, ten of which confound a yes/no outcome. There is no effect."""
+    """600 rows of 103 mostly binary covariates, ten of which confound a yes/no outcome. The effect is 0."""
     rng = np.random.default_rng(seed)
     x = (rng.random((103, 600)) < rng.uniform(0.05, 0.5, (103, 1))).astype(float)
     x[-3:] = rng.poisson(2, (3, 600))

@@ -1,6 +1,7 @@
 """Awkward data, bad settings, and the command."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,7 @@ def test_bad_data_are_refused_by_name(data, columns, message):
         ({"stabilize": True, "estimand": "ATT"}, "Only the weights of the ATE"),
         ({"given_scores": ROWS / 199}, "above 0 and below 1"),
         ({"given_weights": ROWS - 1}, "not negative"),
+        ({"outcome": "y", "cluster": ROWS * 0}, "all in one cluster"),
         ({"time": "z"}, "both subject and time"),
         ({"time_varying": [["z"]]}, "for a wide table"),
         ({"outcome": "y", "outcome_label": 1}, "yes/no outcome"),
@@ -99,12 +101,24 @@ def test_rows_that_are_left_out_keep_their_place(data):
     ]
 
 
+def test_rare_levels_raise_no_alarm_about_overlap(data):
+    assert "no overlap" not in str(weald.propensity(data.assign(town=ROWS % 80), "treat", categorical="town"))
+
+
+def test_a_study_can_be_pickled(data):
+    study = weald.propensity(data, "treat", outcome="y")
+
+    assert str(pickle.loads(pickle.dumps(study)).effect()) == str(study.effect())
+
+
 def test_an_outcome_given_as_a_series_stays_out_of_the_score(data):
     assert weald.propensity(data, data["treat"], outcome=data["y"]).covariates == ["x", "z"]
 
 
 def test_tiny_data_dates_and_constant_columns_are_no_trouble(data):
-    small = data[:12].assign(day=pd.date_range("2020-03-01", periods=12), same=1.0)
+    small = data[:12].assign(
+        day=pd.date_range("2020-03-01", periods=12), same=1.0, empty=pd.Categorical([None] * 12)
+    )
 
     study = weald.propensity(small, "treat", outcome="y")
 
@@ -126,12 +140,13 @@ def test_the_command_writes_scores_and_weights_beside_the_rows(data, command, tm
     assert json.loads(result.out)["effect"]["estimate"] == pytest.approx(study.effect().estimate)
 
 
-def test_the_command_prints_balance_effect_and_sensitivity(command):
+def test_the_command_prints_balance_effect_and_sensitivity_and_writes_a_report(command, tmp_path):
     words = (
         "example:nhefs --treatment qsmk --outcome death --x age sex --learner boost logistic --sensitivity"
     )
 
-    result = command("propensity", *words.split())
+    result = command("propensity", *words.split(), "--report", tmp_path / "study.html")
 
     assert result.status == 0
+    assert "doubly robust" in (tmp_path / "study.html").read_text(encoding="utf-8")
     assert all(words in result.out for words in ["SMD before", "logistic", "odds ratio", "weights off by"])

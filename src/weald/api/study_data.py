@@ -16,7 +16,8 @@ from weald.data.levels import level_positions
 from weald.data.outcome import code_outcome, learn_outcome, outcome_notes
 from weald.data.predictors import Predictors
 from weald.data.schema import Outcome
-from weald.data.table import Table
+from weald.data.source import Source
+from weald.data.table import Library, Table
 from weald.data.variables import Choice, learn_predictors
 from weald.errors import DataError, SettingError, counted, listed
 from weald.settings.base import Label, Names, as_names
@@ -27,10 +28,19 @@ _ROLES = ("weights", "cluster", "where", "subject", "time", "given_weights", "gi
 
 
 @dataclass(frozen=True)
+class TableOutline:
+    """What a study keeps of the user's table."""
+
+    n_rows: int
+    library: Library
+    source: Source
+
+
+@dataclass(frozen=True)
 class StudyData:
     """`options` are resolved, and `notes` tell of rows and columns that were left out."""
 
-    table: Table
+    table: TableOutline
     options: PropensityOptions
     assignments: list[Assignment]
     response: Response | None
@@ -63,7 +73,8 @@ def read_study(table: Table, treatment: Any, x: Names | None, options: Propensit
     response = None if options.outcome is None else _response(table, options, datasets[-1])
     given = _given(table, options, used)
     assignments = [Assignment(data, _focal(data.outcome, options), *given) for data in datasets]
-    return StudyData(table, options, assignments, response, notes + covariate_notes)
+    outline = TableOutline(table.n_rows, table.library, Source(name=table.source.name))
+    return StudyData(outline, options, assignments, response, notes + covariate_notes)
 
 
 def _names_periods(treatment: Any, table: Table) -> bool:
@@ -189,11 +200,10 @@ def _focal(treatment: Outcome, options: PropensityOptions) -> int | None:
         raise SettingError(
             f"Matching, given_scores and ATC are for two arms, and {treatment.name!r} has more."
         )
-    return (
-        _position(options.pos_label, treatment, "For the ATT, pos_label")
-        if options.estimand == "ATT"
-        else None
-    )
+    if options.estimand != "ATT" and options.pos_label is None:
+        return None
+    treated = _position(options.pos_label, treatment, "pos_label, the treated arm,")
+    return treated if options.estimand == "ATT" else None
 
 
 def _position(label: Label | None, column: Outcome, setting: str) -> int:

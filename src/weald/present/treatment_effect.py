@@ -14,9 +14,13 @@ from weald.present.propensity import aligned, fixed, percent, population_phrase
 def effect_document(findings: Findings, effects: Effects, e_values: Sequence[EValue]) -> Document:
     periods = findings.periods
     treatment = ", ".join(period.treatment for period in periods)
+    if len(periods) == 1 and len(periods[0].arms) == 2:
+        treatment += f" = {periods[0].arms[1].label}"
     whom = population_phrase(periods[0], findings.estimand)
     clusters = f"; SEs allow for {effects.n_clusters:,} clusters" if effects.n_clusters else ""
-    document: Document = [Title(f"Effect of {treatment} on {effects.outcome}", f"among {whom}{clusters}")]
+    document: Document = [
+        Title(f"Effect of {treatment} on {effects.outcome}", f"{findings.estimand}: among {whom}{clusters}")
+    ]
     pairs = groupby(effects.estimates, lambda row: (row.treated, row.control))
     for ((treated, control), rows), e_value in zip(
         ((pair, list(rows)) for pair, rows in pairs), e_values, strict=True

@@ -8,6 +8,7 @@ from weald.analysis.propensity.records import Balance, Overview
 from weald.analysis.propensity.significance import ks_test, t_test, table_test
 from weald.analysis.propensity.terms import Terms
 from weald.arrays import Floats
+from weald.runtime.blas import dot
 
 Criterion = Callable[[Sequence[Floats]], float]
 """The imbalance among some groups, each given as weights on all the rows."""
@@ -15,7 +16,7 @@ Criterion = Callable[[Sequence[Floats]], float]
 
 def effective_size(weights: Floats) -> float:
     """The number of equally weighted rows that would give a mean as precisely."""
-    return float(weights.sum() ** 2 / np.einsum("i,i", weights, weights)) if weights.any() else 0.0
+    return float(weights.sum() ** 2 / dot(weights, weights)) if weights.any() else 0.0
 
 
 def yardstick(terms: Terms, population: Floats) -> Floats:

@@ -11,6 +11,7 @@ from weald.analysis.propensity.records import Effects, Findings, Measure, Method
 from weald.analysis.propensity.study import Weigher
 from weald.arrays import Floats
 from weald.errors import DataError, counted
+from weald.runtime.blas import serial_blas
 
 _FEW_CLUSTERS = 20
 
@@ -24,6 +25,7 @@ class Response:
     is_binary: bool
 
 
+@serial_blas()
 def estimate_effects(findings: Findings, weighers: list[Weigher], response: Response) -> Effects:
     last, y, weights = weighers[-1], response.y, findings.weights
     designs, labels, cluster = (
@@ -64,13 +66,14 @@ def _doubly_robust(weigher: Weigher, weights: Floats, response: Response) -> Mea
 
 def _require_outcomes(weighers: list[Weigher], response: Response, weights: Floats) -> None:
     for weigher in weighers:
-        treatment, groups = weigher.data.outcome, weigher.design.groups(weights * ~np.isnan(response.y))
+        treatment, cluster = weigher.data.outcome, weighers[-1].data.cluster
+        groups = weigher.design.groups(weights * ~np.isnan(response.y))
         for label, group in zip(treatment.coded_classes, groups, strict=True):
+            rows = f"rows with {treatment.name} = {label}"
             if np.count_nonzero(group) < 2:
-                raise DataError(
-                    f"Fewer than two weighted rows with {treatment.name} = {label} have the outcome "
-                    f"{response.name!r}, so no effect can be estimated."
-                )
+                raise DataError(f"Fewer than two weighted {rows} have the outcome {response.name!r}.")
+            if cluster is not None and np.ptp(cluster[group > 0]) == 0:
+                raise DataError(f"The {rows} are all in one cluster, so there is no standard error.")
     if np.nanmin(response.y) == np.nanmax(response.y):
         raise DataError(
             f"The outcome {response.name!r} has only one value, so there is no effect to estimate."

@@ -134,7 +134,7 @@ class Period:
     terms: list[Term]
     comparisons: list[Comparison]
     overviews: list[Overview]
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from weald.analysis.propensity.records import Effects, Estimate, Period
 from weald.analysis.propensity.study import Weigher
 from weald.arrays import Floats
+from weald.runtime.blas import serial_blas
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
 
@@ -86,6 +87,7 @@ class Perturbations:
         self._means = [float(np.average(y, weights=w)) for y, w in zip(self._y, self._weights, strict=True)]
         self._moving = [arm for arm in (0, 1) if arm != design.focal]
 
+    @serial_blas()
     def omissions(self) -> list[Omission]:
         settings, names = self._weigher.settings, self._period.covariates
 

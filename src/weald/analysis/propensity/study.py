@@ -14,7 +14,8 @@ from weald.analysis.propensity.records import Arm, Balance, Comparison, Findings
 from weald.analysis.propensity.terms import Terms
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
-from weald.errors import DataError, counted
+from weald.errors import DataError
+from weald.runtime.blas import serial_blas
 from weald.runtime.threads import thread_count
 from weald.settings.base import Label, as_names
 from weald.settings.propensity import PropensitySettings
@@ -59,46 +60,30 @@ class Weigher:
         return scores, weights, notes + more
 
     def period(self) -> Period:
-        design, treatment = self.design, self.data.outcome.name
+        design, treatment = self.design, self.data.outcome
         support = cautions.check_common_support(self.data, design)
-        learners = as_names(self.settings.learner)
-        if self.assignment.given_weights is not None or self.assignment.given_scores is not None:
-            learners = ["given", *(learners if not isinstance(self.settings.learner, str) else [])]
-        weighings = [self.weigh(learner) for learner in learners]
-        scores, weights, notes = weighings[0]
-        weightings = {"unweighted": design.sampling} | {
-            name: each[1] for name, each in zip(learners, weighings, strict=True)
-        }
+        learner, *rivals = self._learners()
+        scores, weights, notes = self.weigh(learner)
+        weightings = {"unweighted": design.sampling, learner: weights}
+        weightings |= {rival: self.weigh(rival)[1] for rival in rivals}
         balances = {name: self._balances(each) for name, each in weightings.items()}
-        comparisons = [
-            Comparison(*pair, before, after)
-            for pair, before, after in zip(
-                design.pairs, balances["unweighted"], balances[learners[0]], strict=True
-            )
-        ]
         overviews = [overview(name, design.groups(each), balances[name]) for name, each in weightings.items()]
-        arms = [
-            _arm(label, weights[design.arm == arm])
-            for arm, label in enumerate(self.data.outcome.coded_classes)
-        ]
+        tables = zip(design.pairs, balances["unweighted"], balances[learner], strict=True)
+        comparisons = [Comparison(*pair, before, after) for pair, before, after in tables]
+        arms = [_arm(label, weights[design.arm == k]) for k, label in enumerate(treatment.coded_classes)]
         terms = [self.terms.terms[j] for j in self.terms.table_order]
-        if (
-            design.matching
-            and design.focal is not None
-            and (lost := arms[design.focal].rows - arms[design.focal].rows_kept)
-        ):
-            notes.append(
-                f"{counted(lost, 'row')} with {treatment} = {arms[design.focal].label} found no match; "
-                "the effect is that in the matched rows"
-            )
-        notes += cautions.imbalance_warnings(terms, comparisons) + cautions.weight_warnings(
-            treatment, arms, design
+        names = list(self.data.predictors.schema.names)
+        period = Period(
+            treatment.name, names, arms, design.arm, scores, weights, terms, comparisons, overviews
         )
-        notes += support + (cautions.score_warnings(scores, design, weights) if scores else [])
-        covariates = list(self.data.predictors.schema.names)
-        return Period(
-            treatment, covariates, arms, design.arm, scores, weights, terms, comparisons, overviews, notes
-        )
+        return replace(period, notes=notes + support + cautions.on_the_weights(period, design))
+
+    def _learners(self) -> list[str]:
+        """The study's own, then its rivals. What was made elsewhere has rivals only if they were listed."""
+        learner = self.settings.learner
+        if self.assignment.given_weights is None and self.assignment.given_scores is None:
+            return as_names(learner)
+        return ["given", *([] if isinstance(learner, str) else learner)]
 
     def _scores(self, learner: str) -> Scores:
         if learner == "boost":
@@ -120,6 +105,7 @@ class Weigher:
         return [compare(self.terms, self._sds, groups[a], groups[b]) for a, b in self.design.pairs]
 
 
+@serial_blas()
 def conduct(
     assignments: Sequence[Assignment], settings: PropensitySettings
 ) -> tuple[Findings, list[Weigher]]:
@@ -157,6 +143,5 @@ def adjusted(
 def _arm(label: Label, weights: Floats) -> Arm:
     kept = weights[weights > 0]
     largest = np.sort(kept)[::-1][:_LARGEST_SHOWN]
-    return Arm(
-        label, len(weights), len(kept), effective_size(weights), largest.tolist(), largest.sum() / kept.sum()
-    )
+    share = float(largest.sum() / kept.sum())
+    return Arm(label, len(weights), len(kept), effective_size(weights), largest.tolist(), share)

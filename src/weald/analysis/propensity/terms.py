@@ -31,7 +31,7 @@ class Terms:
         self.predictors = predictors
         self.n_threads = n_threads if len(predictors) >= _ROWS_WORTH_THREADS else 1
         variables = predictors.schema.variables
-        self.number_columns = [j for j, variable in enumerate(variables) if not variable.has_levels]
+        self.number_columns = [j for j, variable in enumerate(variables) if not variable.levels]
         self.n_numbers = len(self.number_columns)
         self.terms: list[Term] = []
         self._read_numbers()

@@ -10,6 +10,7 @@ from weald.api.propensity import Study, propensity
 from weald.api.result import Result
 from weald.cli.fitting import DATA_HELP, add_output_arguments, check_outputs
 from weald.cli.flags import add_settings, given_settings
+from weald.data.table import to_table
 from weald.errors import SettingError
 from weald.settings.propensity import PropensityOptions
 
@@ -42,15 +43,17 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sensitivity and "outcome" not in settings:
         raise SettingError("--sensitivity needs an --outcome.")
     treatment = arguments.treatment if len(arguments.treatment) > 1 else arguments.treatment[0]
-    study = propensity(arguments.data, treatment, arguments.x, **settings)
+    table = to_table(arguments.data, PropensityOptions.from_keywords(settings))
+    study = propensity(table, treatment, arguments.x, **settings)
     results: dict[str, Result] = {"effect": study.effect()} if "outcome" in settings else {}
     if arguments.sensitivity:
         results["sensitivity"] = study.sensitivity()
     if arguments.output:
         from weald.data.writers import write_table  # It imports polars.
 
-        table = study._data.table
-        write_table(arguments.output, _new_columns(study, arguments.treatment), table, table.names)
+        write_table(
+            arguments.output, _new_columns(study, arguments.treatment, table.names), table, table.names
+        )
     if arguments.report:
         study.report(arguments.report)
     if arguments.json:
@@ -61,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(study, *results.values(), sep="\n\n")
 
 
-def _new_columns(study: Study, treatments: list[str]) -> dict[str, Any]:
+def _new_columns(study: Study, treatments: list[str], taken: list[str]) -> dict[str, Any]:
     """`score`, by period and arm where there are several, and `weight`, under names that are free."""
     periods = [f"_{name}" for name in treatments] if len(treatments) > 1 else [""]
     arms = [f"_{label}" for label in study.arms] if len(study.arms) > 2 else [""]
@@ -70,6 +73,6 @@ def _new_columns(study: Study, treatments: list[str]) -> dict[str, Any]:
         names = [f"score{period}{arm}" for period in periods for arm in arms]
         columns = dict(zip(names, np.reshape(scores, (len(scores), -1)).T, strict=True))
     columns["weight"] = study.weights
-    while not columns.keys().isdisjoint(study._data.table.names):
+    while not columns.keys().isdisjoint(taken):
         columns = {f"propensity_{name}": values for name, values in columns.items()}
     return columns
