@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 import weald
@@ -17,7 +18,10 @@ dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
-from weald.cluster import boosting  # noqa: E402
+psutil = pytest.importorskip("psutil")
+
+from weald.cluster import boosting, pieces  # noqa: E402
+from weald.cluster.session import connected  # noqa: E402
 
 SMALL = {"max_leaf_nodes": 5, "max_estimators": 6}
 
@@ -161,3 +165,82 @@ def test_a_wait_that_outlasts_the_limit_is_an_error(client, frame):
         pytest.raises(weald.WealdError, match="has not answered"),
     ):
         weald.boost(slow, "cost", PREDICTORS)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_raw"])
+def test_predictions_are_a_lazy_array_in_the_order_of_the_rows(client, frame, method):
+    predict = getattr(weald.boost(frame, "ward", PREDICTORS, n_estimators=3), method)
+
+    lazy = predict(partitions(frame, 0, 10, 7000), n_estimators=2)
+
+    np.testing.assert_array_equal(lazy.compute(), predict(frame, n_estimators=2))
+
+
+def test_a_missing_column_is_found_at_once_and_a_new_level_is_not_silent(client, frame):
+    model = weald.boost(frame[:3000], "cost", ["age", "region"], n_estimators=3)
+
+    with pytest.raises(weald.DataError, match="lack 1 column"):
+        model.predict(partitions(frame[["age"]]))
+    with pytest.raises(weald.DataError, match="unseen levels"):
+        model.predict(partitions(frame, 6000), unseen="error").compute()
+
+
+def without_times(result):
+    facts = result.to_dict()
+    return facts | {"table": [row | {"seconds": 0} for row in facts["table"]]}
+
+
+@pytest.mark.parametrize("settings", [{"cv": 2}, {"test": 0.3}])
+def test_compare_spreads_its_learners_and_folds(client, frame, settings):
+    def compare(data):
+        learners = ["glm", ("boost", {"n_estimators": 5, "loss": "huber"})]
+        return without_times(weald.compare(data, "cost", PREDICTORS[:5], learners=learners, **settings))
+
+    assert compare(partitions(frame[:1000], 400)) == compare(frame[:1000])
+
+
+def test_tune_spreads_its_candidates(client, frame):
+    def tune(data):
+        grid = {"n_estimators": [2, 4], "max_leaf_nodes": [2, 3, 5]}
+        return weald.tune(data, "admitted", PREDICTORS, grid=grid, cv=2)
+
+    remote, local = tune(partitions(frame[:1000], 400)), tune(frame[:1000])
+
+    assert remote._search == local._search and remote.score == local.score
+    assert saved_form(remote.model) == saved_form(local.model)
+
+
+def test_a_table_that_does_not_fit_on_each_worker_is_refused(client, frame, monkeypatch):
+    monkeypatch.setattr(pieces, "_BYTES_PER_CELL", 10**12)
+    with pytest.raises(weald.WealdError, match=r"whole table on every worker.*weald.boost divides the rows"):
+        weald.compare(partitions(frame[:1000]), "cost", PREDICTORS, learners="glm")
+
+
+@pytest.mark.parametrize("name", ["claims.parquet", "claims.csv"])
+def test_commands_use_the_scheduler_that_they_are_given(
+    client, frame, command, small_is_large, tmp_path, name
+):
+    data, there = tmp_path / name, ["--scheduler", client.scheduler.address]
+    frame.to_parquet(data, row_group_size=3000) if name.endswith("parquet") else frame.to_csv(
+        data, index=False
+    )
+    fit = ["boost", data, "--y", "cost", "--x", *PREDICTORS, "--n-estimators", 3, "--save"]
+    command(*fit, tmp_path / "here")
+    predicted = command("predict", tmp_path / "here", data).out
+    small_is_large()
+
+    with distributed.get_task_stream(client) as tasks:
+        command(*fit, tmp_path / "there", *there)
+
+    assert any("ShardKeeper" in str(task["key"]) for task in tasks.data)
+    assert (tmp_path / "there").read_bytes() == (tmp_path / "here").read_bytes()
+    assert command("predict", tmp_path / "here", data, *there).out == predicted
+
+
+def test_the_workers_that_a_command_starts_listen_on_loopback_only():
+    def addresses():
+        sockets = psutil.Process().net_connections()
+        return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
+
+    with connected(None, 1) as own:
+        assert addresses().union(*own.run(addresses).values()) == {"127.0.0.1"}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
 from weald.data.folds import assign_folds
+from weald.data.pieces import spread
 from weald.learners.metrics.catalogue import METRICS, headline_metrics, measure
 from weald.learners.metrics.scored import Scored
 from weald.runtime.progress import Progress
@@ -100,18 +102,9 @@ def enter(
 ) -> Entry:
     """Run a contender through the splits. Its predictions are scored in the manner of `like`."""
     metrics = list(dict.fromkeys([metric, *headline_metrics(like)]))
-    predictions, train_scores, sizes, seconds, notes = [], [], [], [], list[str]()
-    for number in range(len(splits)):
-        train, rows = splits.part(number)
-        start = time.perf_counter()
-        trained = contender(train)
-        seconds.append(time.perf_counter() - start)
-        predictions.append(trained.predict(splits.held.take(rows)))
-        on_train = replace(like, data=train, predicted=trained.predict(train))
-        train_scores.append([measure(one, on_train).value for one in metrics])
-        sizes.append(trained.size)
-        notes = notes or trained.notes
-        progress.advance()
+    attempt = partial(_attempt, contender, splits, like, metrics)
+    attempts = spread(splits.held.predictors, attempt, range(len(splits)), progress)
+    predictions, train_scores, seconds, sizes, parts, notes, models = zip(*attempts, strict=True)
     held = replace(like, data=splits.held, predicted=splits.pool(predictions))
     measures = {one: measure(one, held) for one in metrics}
     return Entry(
@@ -121,11 +114,26 @@ def enter(
         test={one: measured.value for one, measured in measures.items()},
         se=measures[metric].se,
         size=sorted(sizes, key=lambda size: size or 0)[len(sizes) // 2],
-        parts=trained.parts,
+        parts=parts[0],
         seconds=float(np.mean(seconds)),
-        notes=notes,
-        model=trained.model if len(splits) == 1 else None,
+        notes=next(filter(None, notes), []),
+        model=models[0],
     )
+
+
+def _attempt(
+    contender: Contender, splits: Splits, like: Scored, metrics: list[str], number: int
+) -> tuple[Any, ...]:
+    """Fit to one part of the splits, and keep what its entry needs."""
+    train, rows = splits.part(number)
+    start = time.perf_counter()
+    trained = contender(train)
+    seconds = time.perf_counter() - start
+    predictions = trained.predict(splits.held.take(rows))
+    on_train = replace(like, data=train, predicted=trained.predict(train))
+    train_scores = [measure(one, on_train).value for one in metrics]
+    model = trained.model if len(splits) == 1 else None
+    return predictions, train_scores, seconds, trained.size, trained.parts, trained.notes, model
 
 
 def rank(entries: Sequence[Entry], metric: str, splits: Splits) -> Standings:

@@ -72,6 +72,18 @@ def list_candidates(grid: Mapping[str, Any], n_iter: int | None, seed: int) -> l
     return candidates
 
 
+def sharing_a_fit(candidates: Sequence[dict[str, Any]]) -> list[list[int]]:
+    """The places of candidates that differ only in rounds. The last come first, being the slowest."""
+    places: dict[str, list[int]] = {}
+    for place, candidate in enumerate(candidates):
+        places.setdefault(repr((_but_for_rounds(candidate), ROUNDS in candidate)), []).append(place)
+    return list(reversed(places.values()))
+
+
+def _but_for_rounds(candidate: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in candidate.items() if name != ROUNDS}
+
+
 @dataclass(frozen=True)
 class Searcher:
     """Candidates that differ only in their number of rounds share one fit for each fold.
@@ -87,21 +99,20 @@ class Searcher:
     metric: str
 
     def run(self, candidates: Sequence[dict[str, Any]], n_threads: int, verbose: int | None) -> Search:
-        shared = [{name: value for name, value in one.items() if name != ROUNDS} for one in candidates]
-        places: dict[str, list[int]] = {}
-        for place, settings in enumerate(shared):
-            places.setdefault(repr((settings, ROUNDS in candidates[place])), []).append(place)
+        groups = sharing_a_fit(candidates)
         # Each fit in hand holds a model for every fold, so no more are begun than will keep the threads busy.
-        n_at_once = min(len(places), n_threads, 1 + math.ceil(n_threads / len(self.splits)))
+        n_at_once = min(len(groups), n_threads, 1 + math.ceil(n_threads / len(self.splits)))
 
         def judge(group: list[int]) -> dict[int, Trial]:
             counts = sorted({candidates[place][ROUNDS] for place in group if ROUNDS in candidates[place]})
-            trials = self._trials(shared[group[0]], counts, math.ceil(n_threads / n_at_once))
+            trials = self._trials(
+                _but_for_rounds(candidates[group[0]]), counts, math.ceil(n_threads / n_at_once)
+            )
             progress.advance(len(group))
             return {place: trials[candidates[place].get(ROUNDS)] for place in group}
 
         with Progress("Tuning", len(candidates), verbose) as progress:
-            judged = in_parallel(judge, reversed(places.values()), n_at_once)  # Grids end with their largest.
+            judged = in_parallel(judge, groups, n_at_once)
         by_place = {place: trial for group in judged for place, trial in group.items()}
         return Search(
             self.metric,

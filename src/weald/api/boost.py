@@ -13,6 +13,7 @@ from weald.api.model import Model, load
 from weald.api.signature import with_settings
 from weald.arrays import Bools, Floats
 from weald.data.dataset import Dataset
+from weald.data.pieces import cluster_of
 from weald.data.predictors import Predictors, read_predictors
 from weald.data.problem import Problem, prepare
 from weald.data.roles import read_indicator
@@ -218,7 +219,7 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     (344, 3)
     """
     if is_for_cluster(data):
-        _refuse_python_losses("cox" if options.event is not None else options.loss)
+        check_suits_cluster(options)
     task = implied_task(
         options, has_event=options.event is not None, has_exposure=options.exposure is not None
     )
@@ -233,17 +234,17 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
 def _boost_in_place(
     data: Dataset, options: BoostOptions, marked: Bools | None, start: Ensemble | None
 ) -> Boosted:
-    pieces = data.predictors.pieces
-    if pieces is None or not pieces.is_on_cluster:
+    if (pieces := cluster_of(data.predictors)) is None:
         return fit_boosting(data, options, marked, start)
     from weald.cluster.boosting import ClusterShards
 
-    _refuse_python_losses("cox" if data.event is not None else options.loss)
+    check_suits_cluster(options)
     with ClusterShards(pieces, options.n_jobs) as shards:
         return fit_boosting(data, options, marked, start, shards.code)
 
 
-def _refuse_python_losses(given: Any) -> None:
+def check_suits_cluster(options: BoostOptions) -> None:
+    given = "cox" if options.event is not None else options.loss
     if given != "auto" and not isinstance(loss := to_loss(given), SmoothLoss):
         raise SettingError(
             f"The {loss.name} loss needs all the rows in one process, so it cannot be fitted on a cluster. "

@@ -17,8 +17,10 @@ from weald.api.contenders import (
     slow_regressions,
     takes_offsets,
 )
+from weald.api.large import left_in_place
 from weald.api.picturing import ComparisonPicturing
 from weald.api.signature import with_settings
+from weald.data.pieces import cluster_of
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data, Table, make_frame
 from weald.errors import DataError, SettingError, counted, listed
@@ -27,6 +29,7 @@ from weald.learners.metrics.scored import Scored
 from weald.present.comparison import comparison_document
 from weald.present.document import Document
 from weald.runtime.progress import Progress
+from weald.runtime.threads import in_parallel
 from weald.settings.base import Names
 from weald.settings.comparison import CompareOptions
 
@@ -141,22 +144,34 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
     >>> weald.compare("example:carseats", "Sales", learners=["glm", "tree"]).best
     'glm'
     """
-    problem = prepare(data, y, x, options, "regression" if options.is_for_counts else None)
+    with left_in_place(data, options) as data:
+        problem = prepare(data, y, x, options, "regression" if options.is_for_counts else None)
+        return _compare(
+            problem, options.replace(n_jobs=1) if cluster_of(problem.train.predictors) else options
+        )
+
+
+def _compare(problem: Problem, options: CompareOptions) -> Comparison:
     splits, origin = _splits(problem, options)
     chosen, notes = (options.learners, []) if options.learners else _suitable_learners(problem)
     learners = _labelled(chosen)
     contenders = {label: _contender(learner, problem, options) for label, learner in learners.items()}
     like = Scored(splits.held, splits.held.y, power=1 if options.is_for_counts else None)
     metric, cautions = _metric(learners, like, options.metric)
-    entries: list[Entry] = []
+
+    def entry_or_note(label: str) -> Entry | str:
+        try:
+            return enter(label, contenders[label], splits, like, metric, progress)
+        except DataError as error:
+            if options.learners or label not in _REGRESSIONS:
+                raise
+            return f"{label} was left out: {error}"
+
+    n_at_once = len(contenders) if cluster_of(problem.train.predictors) else 1
     with Progress("Comparing", len(contenders) * len(splits), options.verbose) as progress:
-        for label, contender in contenders.items():
-            try:
-                entries.append(enter(label, contender, splits, like, metric, progress))
-            except DataError as error:
-                if options.learners or label not in _REGRESSIONS:
-                    raise
-                notes.append(f"{label} was left out: {error}")
+        results = in_parallel(entry_or_note, contenders, n_at_once)
+    entries = [result for result in results if isinstance(result, Entry)]
+    notes += [result for result in results if isinstance(result, str)]
     if any(learners[entry.name].name in _REGRESSIONS for entry in entries):
         notes += _fairness_notes(problem)
     notes += cautions + [_attributed(entry.name, note) for entry in entries for note in entry.notes]

@@ -1,16 +1,21 @@
 """Data that stay where they are: in a large file, or on a Dask cluster."""
 
 import contextlib
+import copy
+import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from weald.data.pieces import Job, Result
 from weald.data.streaming import in_pieces, table_blocks
 from weald.data.table import Data, Table, is_dask
 from weald.errors import SettingError
-from weald.settings.reading import Reading
+from weald.settings.base import declared
+from weald.settings.reading import NewRows, Reading
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _command_client: ContextVar[Any] = ContextVar("client", default=None)
 
@@ -72,3 +77,27 @@ def each_block(name: str, reading: Reading, job: Job[Result]) -> Iterator[tuple[
     from weald.cluster import tables as remote
 
     return remote.each_block(client, job, tables)
+
+
+def lazy_for_dask(predict: Method) -> Method:
+    """Let a model's method of prediction take a Dask DataFrame, and give a Dask array for it."""
+    name = predict.__name__
+
+    @functools.wraps(predict)
+    def method(model: Any, data: Data, **keywords: Any) -> Any:
+        if not is_dask(data):
+            return predict(model, data, **keywords)
+        require_dask()
+        from weald.cluster.tables import predict_partitions
+
+        for role in ("offset", "exposure"):
+            if not isinstance(keywords.get(role), str | None):
+                raise SettingError(f"With a Dask DataFrame, {role} must be the name of one of its columns.")
+        reading = NewRows.from_keywords(
+            {key: keywords.pop(key) for key in declared(NewRows) if key in keywords}
+        )
+        bare = copy.copy(model)
+        bare.n_jobs = 1  # Dask gives each thread a partition.
+        return predict_partitions(data, functools.partial(getattr(bare, name), **keywords), reading)
+
+    return cast(Method, method)

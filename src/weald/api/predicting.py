@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from weald.api.large import lazy_for_dask
 from weald.api.result import Result
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
@@ -73,6 +74,7 @@ class Predicting(Result, Generic[P, D]):
         predictor = self._fitted.predictor
         return predictor.n_rounds if isinstance(predictor, Ensemble) else 1
 
+    @lazy_for_dask
     def predict(
         self,
         data: Data,
@@ -86,6 +88,7 @@ class Predicting(Result, Generic[P, D]):
         raw = self.predict_raw(data, n_estimators=n_estimators, offset=offset, exposure=exposure, **reading)
         return self._predictions(raw)
 
+    @lazy_for_dask
     def predict_proba(
         self, data: Data, *, n_estimators: int | None = None, offset: Any = None, **reading: Any
     ) -> Floats:
@@ -96,6 +99,7 @@ class Predicting(Result, Generic[P, D]):
             self.predict_raw(data, n_estimators=n_estimators, offset=offset, **reading)
         )
 
+    @lazy_for_dask
     def predict_raw(
         self,
         data: Data,
@@ -111,6 +115,7 @@ class Predicting(Result, Generic[P, D]):
         ----------
         data : path, table or array
             Columns are matched by name, and others ignored. An array's are matched by position.
+            A Dask DataFrame gives a lazy Dask array.
         n_estimators : int, optional
             Use only this many rounds.
         offset, exposure : str or array, optional

@@ -9,14 +9,17 @@ import numpy as np
 
 from weald.analysis.comparison import Splits
 from weald.analysis.evaluation import Figure
-from weald.analysis.tuning import ROUNDS, Search, Searcher, list_candidates
+from weald.analysis.tuning import ROUNDS, Search, Searcher, list_candidates, sharing_a_fit
 from weald.api import searching
+from weald.api.boost import check_suits_cluster
 from weald.api.contenders import fit_on, learner_options, learner_type, refuse_roles
+from weald.api.large import is_for_cluster, left_in_place
 from weald.api.model import Model
 from weald.api.picturing import TuningPicturing
 from weald.api.signature import with_settings
 from weald.data.dataset import Dataset
 from weald.data.folds import hold_out, strata_of
+from weald.data.pieces import cluster_of, spread
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data
 from weald.errors import SettingError, counted
@@ -24,6 +27,7 @@ from weald.learners.metrics.catalogue import choose_metric, measure
 from weald.learners.metrics.scored import Scored
 from weald.present.document import Document
 from weald.present.tuning import tuning_document
+from weald.runtime.progress import Progress
 from weald.runtime.threads import thread_count
 from weald.settings.base import Label, Names, declared
 from weald.settings.comparison import TuneOptions
@@ -130,7 +134,16 @@ def tune(data: Data, y: Any, x: Names | None, options: TuneOptions) -> Tuning:
     grid = _checked_grid(options)
     first = list_candidates(grid, 1, options.seed)[0]  # A loss in the grid says what kind of outcome it is.
     roles = learner_options(options.learner, options, options.fixed | first)
-    problem = prepare(data, y, x, roles, searching.implied_task(options.learner, roles))
+    if options.learner == "boost" and is_for_cluster(data):
+        for loss in grid.get("loss", [roles.loss]):  # The winner is refitted on shards.
+            check_suits_cluster(roles.replace(loss=loss))
+    with left_in_place(data, roles) as data:
+        return _tune(
+            prepare(data, y, x, roles, searching.implied_task(options.learner, roles)), grid, options
+        )
+
+
+def _tune(problem: Problem, grid: dict[str, Any], options: TuneOptions) -> Tuning:
     if not grid:
         usual = searching.default_grid(options.learner, problem.train)
         grid = {name: values for name, values in usual.items() if name not in options.fixed}
@@ -198,16 +211,30 @@ class _Tuner:
         return learner_options(self.options.learner, self.options, self.options.fixed | candidate)
 
     def _search(self, data: Dataset) -> Search:
+        if cluster_of(data.predictors) is None:
+            return self._searcher(data).run(
+                self.candidates, thread_count(self.options.n_jobs), self.options.verbose
+            )
+
+        def search(group: list[int]) -> Search:
+            return self._searcher(data).run([self.candidates[place] for place in group], 1, False)
+
+        groups = sharing_a_fit(self.candidates)
+        with Progress("Tuning", len(groups), self.options.verbose) as progress:
+            searches = spread(data.predictors, search, groups, progress)
+        trials = [trial for each in searches for trial in each.trials]
+        return replace(searches[0], trials=[trials[at] for at in np.argsort(np.concatenate(groups))])
+
+    def _searcher(self, data: Dataset) -> Searcher:
         learner, splits = self.options.learner, self.folds(data)
         like = self._scoring(data)
-        searcher = Searcher(
+        return Searcher(
             splits,
             searching.starter(learner, self._options_for, self.problem, splits),
             lambda settings: searching.most_rounds(learner, self._options_for(settings), data),
             like,
             choose_metric(self.options.metric, like),
         )
-        return searcher.run(self.candidates, thread_count(self.options.n_jobs), self.options.verbose)
 
     def _scoring(self, data: Dataset) -> Scored:
         options = self._options_for(self.candidates[0])

@@ -10,10 +10,12 @@ import warnings
 from collections.abc import Sequence
 
 from weald import __version__
+from weald.api.large import on_cluster
 from weald.cli import commands
 from weald.errors import WealdError, suggestion
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_ON_A_CLUSTER = ("boost", "forest", "propensity", "compare", "tune", "predict")
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -48,9 +50,18 @@ def _run(words: list[str]) -> None:
             name, help=command.HELP, description=command.HELP, allow_abbrev=False
         )
         command.add_arguments(subparser)
+        if name in _ON_A_CLUSTER:
+            _add_cluster_arguments(subparser)
         subparser.set_defaults(run=command.run)
         flags += subparser._option_string_actions
     arguments, unknown = parser.parse_known_args(words or ["--help"])
     if unknown:
         raise WealdError(f"{unknown[0]!r} is not an option here.{suggestion(unknown[0], flags)}")
-    arguments.run(arguments)
+    with on_cluster(getattr(arguments, "scheduler", None), getattr(arguments, "workers", None)):
+        arguments.run(arguments)
+
+
+def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_argument_group("a Dask cluster").add_mutually_exclusive_group()
+    either.add_argument("--scheduler", metavar="ADDRESS", help="work on the cluster of this scheduler")
+    either.add_argument("--workers", type=int, metavar="N", help="start N workers here, on loopback only")

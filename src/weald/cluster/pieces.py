@@ -3,6 +3,7 @@
 import contextlib
 import io
 import pickle
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,7 @@ class ClusterPieces(Pieces):
         self.client, self.names, self.source, self.library = client, names, source, library
         self._recipes = self._parts = recipes
         self._files = files
+        self._whole_key = f"table-{uuid.uuid4().hex}"  # So that work spread at the same time shares one copy.
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -62,7 +64,7 @@ class ClusterPieces(Pieces):
         results, n_workers = [], len(workers_of(self.client))
         for first in range(0, len(names), n_workers):
             tasks = [
-                delayed(Task(job, self.source, int(self.starts[-1])))(self._whole([name]))
+                delayed(Task(job, self.source, int(self.starts[-1])))(self._column(name))
                 for name in names[first : first + n_workers]
             ]
             results += results_of(self.client, tasks)
@@ -82,15 +84,14 @@ class ClusterPieces(Pieces):
             for rows, task in tasks.items()
         }
 
-    def spread(self, work: Callable[[Any], Result], items: Sequence[Any], progress: Progress) -> list[Result]:
-        """`[work(item) for item in items]`, on workers that each hold the whole table.
-
-        `work` may refer to this table and its predictors. It finds them in memory there.
-        """
+    def spread(
+        self, work: Callable[[Any], Result], items: Sequence[Any], progress: Progress | None
+    ) -> list[Result]:
+        """`work` may refer to this table and its predictors. On the workers it finds them in memory."""
         self._check_room()
         packed = io.BytesIO()
         _Packer(packed).dump(work)
-        shared = delayed(packed.getvalue()), self._whole(self.names)
+        shared = delayed(packed.getvalue()), delayed(_join)(*self._parts, dask_key_name=self._whole_key)
         tasks = [delayed(_Errand(item, self.source))(*shared) for item in items]
         return results_of(self.client, tasks, progress)
 
@@ -106,9 +107,9 @@ class ClusterPieces(Pieces):
             if rows and (job := job_for(rows))
         }
 
-    def _whole(self, names: Sequence[str]) -> Any:
-        positions = tuple(map(self.names.index, names))
-        return delayed(_join)(*(delayed(_select)(part, positions) for part in self._parts))
+    def _column(self, name: str) -> Any:
+        position = self.names.index(name)
+        return delayed(_join)(*(delayed(_select)(part, position) for part in self._parts))
 
     def _check_room(self) -> None:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -169,8 +170,8 @@ def _as_table(part: Any, source: Source) -> Table:
     return replace(to_table(part), source=source)
 
 
-def _select(part: Any, positions: tuple[int, ...]) -> Any:
-    return part.select(positions) if isinstance(part, pa.Table) else part.iloc[:, list(positions)]
+def _select(part: Any, position: int) -> Any:
+    return part.select([position]) if isinstance(part, pa.Table) else part.iloc[:, [position]]
 
 
 def _join(*parts: Any) -> Any:

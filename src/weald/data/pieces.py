@@ -20,6 +20,7 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.data.source import Source
 from weald.data.table import Library, Table
+from weald.runtime.progress import Progress
 
 Result = TypeVar("Result")
 Job = Callable[[Table], Result]
@@ -90,6 +91,31 @@ class PieceMatrix:
         within = None if rows is None else (rows[own] - piece.start).astype(np.int32)
         shares = [values[own] for values in per_row]
         return partial(_work_on_piece, work, self.schema, self.dtype, within, n_threads, shares)
+
+
+def cluster_of(predictors: Predictors) -> Any:
+    """The predictors' pieces, if they are on a cluster; otherwise None."""
+    return predictors.pieces if predictors.pieces is not None and predictors.pieces.is_on_cluster else None
+
+
+def spread(
+    predictors: Predictors,
+    work: Callable[[Any], Result],
+    items: Sequence[Any],
+    progress: Progress | None = None,
+) -> list[Result]:
+    """`[work(item) for item in items]`, where `work` needs these predictors in memory.
+
+    If they are on a cluster, its workers share the items, and each of them is given all the rows.
+    """
+    if cluster := cluster_of(predictors):
+        return list(cluster.spread(work, items, progress))
+    results = []
+    for item in items:
+        results.append(work(item))
+        if progress:
+            progress.advance()
+    return results
 
 
 def matched_pieces(table: Table, schema: Schema) -> PieceMatrix:
