@@ -185,6 +185,16 @@ def test_a_missing_column_is_found_at_once_and_a_new_level_is_not_silent(client,
         model.predict(partitions(frame, 6000), unseen="error").compute()
 
 
+def test_a_forest_spreads_its_trees(client, frame):
+    def forest(data):
+        return weald.forest(data, "cost", PREDICTORS, n_estimators=7, weights="weight", test=0.2)
+
+    remote, local = forest(partitions(frame[:1000], 0, 400)), forest(frame[:1000])
+
+    assert saved_form(remote) == saved_form(local)
+    np.testing.assert_array_equal(remote.oob_prediction, local.oob_prediction)
+
+
 def without_times(result):
     facts = result.to_dict()
     return facts | {"table": [row | {"seconds": 0} for row in facts["table"]]}

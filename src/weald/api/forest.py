@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from weald.analysis.explanation.records import Importance
 from weald.api.deep import DeepModel
+from weald.api.large import left_in_place
 from weald.api.signature import with_settings
 from weald.arrays import Floats
 from weald.data.predictors import Predictors, read_predictors
@@ -193,4 +194,5 @@ def forest(data: Data, y: Any, x: Names | None, options: ForestOptions) -> Fores
     >>> fit.oob_error < 0.05
     True
     """
-    return ForestModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)
+    with left_in_place(data, options) as data:
+        return ForestModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)

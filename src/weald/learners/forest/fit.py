@@ -1,13 +1,17 @@
 """Fitting a forest. Threads take whole trees."""
 
 import numbers
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from weald.arrays import Floats, Ints32
 from weald.data.dataset import Dataset
+from weald.data.pieces import cluster_of
 from weald.engine.deep.grower import Grower
 from weald.engine.trees import Trees
 from weald.errors import SettingError, counted
@@ -31,6 +35,8 @@ from weald.runtime.threads import in_parallel, thread_count
 from weald.settings.forest import ForestSettings
 
 _FEWEST_TREES, _MOST_TREES, _ROWS_TIMES_TREES = 100, 500, 5_000_000
+_TREES_PER_TASK = 20
+"""On a cluster each task ranks the columns again, which costs about as much as a tree or two."""
 
 
 @dataclass(frozen=True)
@@ -110,18 +116,33 @@ def _check_size(settings: Any, bags: Bags) -> None:
 
 
 def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:
+    every = range(settings.n_estimators)
+    if cluster := cluster_of(data.predictors):
+        n_tasks = min(len(every), max(cluster.n_threads, len(every) // _TREES_PER_TASK))
+        grow = partial(_grow, data, settings.replace(n_jobs=1), bags, 1, None)
+        with Progress("Growing batches of trees", n_tasks, settings.verbose) as progress:
+            grown = list(chain(*cluster.spread(grow, np.array_split(every, n_tasks), progress)))
+    else:
+        with Progress("Growing trees", len(every), settings.verbose) as progress:
+            grown = _grow(data, settings, bags, n_threads, progress, every)
+    out_of_bag = OutOfBag(data, grown[0][0].width)
+    for tree, unseen, ends in grown if bags.leave_rows_out else []:
+        out_of_bag.add(tree, unseen, ends)
+    return [tree for tree, _, _ in grown], out_of_bag
+
+
+def _grow(
+    data: Dataset, settings: Any, bags: Bags, n_threads: int, progress: Progress | None, batch: Iterable[int]
+) -> list[tuple[Trees, Ints32, Ints32]]:
+    """Each tree, with the rows that it did not see and the nodes where they end."""
     rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
     grower, places = Grower(ranked(data, settings), data.y, rules), bags.places(data.y)
 
     def grow(number: int) -> tuple[Trees, Ints32, Ints32]:
         counts, seed = bags.draw(number, places)
         grower.grow(counts if data.weight is None else counts * data.weight, seed)
-        progress.advance()
+        if progress:
+            progress.advance()
         return grower.trees(), *grower.ends(held_only=True)
 
-    with Progress("Growing trees", settings.n_estimators, settings.verbose) as progress:
-        grown = in_parallel(grow, range(settings.n_estimators), n_threads)
-    out_of_bag = OutOfBag(data, grown[0][0].width)
-    for tree, unseen, ends in grown if bags.leave_rows_out else []:
-        out_of_bag.add(tree, unseen, ends)
-    return [tree for tree, _, _ in grown], out_of_bag
+    return in_parallel(grow, batch, n_threads)
