@@ -1,0 +1,159 @@
+"""Large data: a Dask cluster beside lightgbm.dask and xgboost.dask, and the memory that a file needs."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+import weald
+from benchmarks import datasets
+from benchmarks.boosters import Work, _xgboost_settings, log_loss
+from benchmarks.harness import print_header, print_row, race, wanted
+
+WORK = Work(trees=30, leaves=31, threads=1)
+ROWS_PER_PIECE = 500_000
+EVERY_ROW = ["--refit", "--subsample", 1]  # So that the first split can be checked against all the rows.
+
+
+def run(arguments):
+    if wanted("cluster", arguments):
+        on_a_cluster(10_000_000, arguments.repeats)
+    if wanted("memory", arguments):
+        from_a_file(50_000_000)
+
+
+def piece(seed, n_columns=28):
+    X, y = datasets.synthetic(ROWS_PER_PIECE, n_columns, seed)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
+
+
+def fit_weald(frame, trees=WORK.trees):
+    settings = {"min_samples_leaf": WORK.min_leaf, "max_bins": WORK.bins, "l2_regularization": WORK.l2}
+    model = weald.boost(
+        frame, "y", n_estimators=trees, max_leaf_nodes=WORK.leaves, preset="classic", **settings
+    )
+    return model.predict_proba
+
+
+def fit_lightgbm(frame, trees=WORK.trees):
+    import lightgbm
+
+    settings = {"min_child_samples": WORK.min_leaf, "max_bin": WORK.bins, "reg_lambda": WORK.l2}
+    model = lightgbm.DaskLGBMClassifier(n_estimators=trees, num_leaves=WORK.leaves, verbose=-1, **settings)
+    return model.fit(frame.drop(columns="y"), frame["y"]).to_local().predict_proba
+
+
+def fit_xgboost(frame, trees=WORK.trees):
+    import distributed
+    import xgboost.dask
+
+    client, settings = distributed.get_client(), _xgboost_settings(WORK) | {"objective": "binary:logistic"}
+    del settings["n_estimators"]
+    rows = xgboost.dask.DaskQuantileDMatrix(client, frame.drop(columns="y"), frame["y"], max_bin=WORK.bins)
+    on_loopback = xgboost.collective.Config(tracker_host_ip="127.0.0.1")
+    booster = xgboost.dask.train(client, settings, rows, trees, coll_cfg=on_loopback)["booster"]
+    return lambda X: np.column_stack([1 - (p := booster.inplace_predict(X)), p])
+
+
+def on_a_cluster(n_rows, repeats):
+    """Two workers of one thread, which already hold the rows."""
+    import dask.dataframe as dd
+    import distributed
+
+    from weald.cluster.session import connected
+
+    fits = {"weald": fit_weald, "lightgbm.dask": fit_lightgbm, "xgboost.dask": fit_xgboost}
+    test = piece(10**6)
+    with connected(None, 2):
+        small = dd.from_pandas(test[:20_000], 2).persist()
+        for fit in fits.values():
+            fit(small, 2)  # Load the libraries and the kernels.
+        frame = dd.from_map(piece, range(n_rows // ROWS_PER_PIECE), meta=test[:0]).persist()
+        distributed.wait(frame)
+        seconds, models = race({name: lambda fit=fit: fit(frame) for name, fit in fits.items()}, repeats)
+        traffic = traffic_per_tree(frame)
+    print_header(
+        f"{n_rows:,} × 28, {WORK.trees} trees of {WORK.leaves} leaves",
+        "seconds",
+        "times weald's",
+        "test log loss",
+    )
+    for name, predict in models.items():
+        loss = log_loss(test["y"].to_numpy(), predict(test.drop(columns="y")))
+        print_row(name, seconds[name], seconds[name] / seconds["weald"], f"{loss:.4f}")
+    print()
+    print_header("for each tree", "round trips", "MB from a worker", "MB to a worker", "seconds")
+    print_row("weald", *traffic)
+    print()
+
+
+def traffic_per_tree(frame, trees=5):
+    from weald.cluster.boosting import _Crew
+
+    call, trips = _Crew.call, []
+
+    def measured(crew, method, arguments):
+        start = time.perf_counter()
+        answers = call(crew, method, arguments)
+        if method == "resume":
+            seconds = time.perf_counter() - start
+            trips.append(
+                [1, len(pickle.dumps(answers[0])) / 1e6, len(pickle.dumps(arguments[0])) / 1e6, seconds]
+            )
+        return answers
+
+    with mock.patch.object(_Crew, "call", measured):
+        fit_weald(frame, trees)
+    return (np.sum(trips, axis=0) / trees).tolist()
+
+
+def from_a_file(n_rows):
+    """The peak memory of the commands, with the default hold-out and weights of very different sizes."""
+    with tempfile.TemporaryDirectory() as folder:
+        data, model = Path(folder, "rows.parquet"), Path(folder, "model.weald")
+        tables = (weighted_piece(seed) for seed in range(n_rows // ROWS_PER_PIECE))
+        with parquet.ParquetWriter(data, weighted_piece(0).schema, use_dictionary=False) as writer:
+            for table in tables:
+                writer.write_table(table)
+        commands = {
+            "boost": ["--y", "y", "--weights", "w", "--save", model, "--max-estimators", 3, *EVERY_ROW],
+            "predict": ["-o", Path(folder, "scored.parquet")],
+        }
+        print_header(
+            f"{n_rows:,} × 30, {data.stat().st_size / 1e9:.1f} GB of Parquet", "peak GB", "CPU seconds"
+        )
+        for name, flags in commands.items():
+            words = [name, *([model] if name == "predict" else []), data, *flags]
+            process = subprocess.Popen(
+                [sys.executable, "-m", "weald", *map(str, words)], stdout=subprocess.DEVNULL
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            assert status == 0
+            print_row(f"weald {name}", usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
+        print(f"\nRelative error of the first split's gain, against float64: {gain_error(data, model):.1e}")
+
+
+def weighted_piece(seed):
+    weights = np.random.default_rng([seed, 1]).lognormal(0, 3, ROWS_PER_PIECE)
+    return pa.Table.from_pandas(piece(seed, 30).assign(w=weights), preserve_index=False)
+
+
+def gain_error(data, model_file):
+    """The engine sums in fixed point. At the root the residuals follow from the weighted mean alone."""
+    model = weald.load(model_file)
+    trees, l2 = model._fitted.predictor.trees, model.settings["l2_regularization"]
+    columns = parquet.read_table(data, columns=[model.predictors[trees.column[0]], "y", "w"])
+    x, y, w = (column.to_numpy() for column in columns.columns)
+    w, p = w / w.mean(), np.average(y, weights=w)
+    left = x.astype(float) <= trees.threshold[0]
+    scores = [np.sum((w * (y - p))[rows]) ** 2 / (w[rows].sum() * p * (1 - p) + l2) for rows in (left, ~left)]
+    return abs(trees.gain[0] / sum(scores) - 1)
