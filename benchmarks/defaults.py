@@ -8,7 +8,8 @@ import pandas as pd
 from benchmarks import datasets
 
 # The defaults were tuned on the first list. The second was scored only once they were fixed.
-TUNED_ON = "lubricant hitters heart carseats pima vehicle titanic ames spam satellite california soybean adult diamonds khan flights"
+TUNED_ON = "lubricant hitters heart carseats pima vehicle titanic ames spam"
+TUNED_ON += " satellite california soybean adult diamonds khan flights"
 KEPT_ASIDE = "kyphosis airquality penguins ozone lindner egsingle rhc letter grants weather_aus"
 
 
@@ -84,7 +85,7 @@ def score(build, split):
         )
     else:
         result["loss"] = np.sqrt(np.mean((y_test - model.predict(X_test)) ** 2))
-        if hasattr(getattr(model, "model_", None), "predict_interval"):
+        if getattr(model, "effort", "fast") != "fast":
             low, high = model.model_.predict_interval(X_test, 0.9).T
             result["coverage"] = np.mean((low <= y_test) & (y_test <= high))
     return result

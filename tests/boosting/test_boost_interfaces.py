@@ -70,6 +70,34 @@ def test_cross_validation_scores_each_row_out_of_fold(seats):
     assert fit.validation_r2 == pytest.approx(r2_score(seats["Sales"], np.concatenate(predicted)))
 
 
+def test_the_default_favours_the_kind_of_tree_that_suits_the_data():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, size=(1500, 4))
+    smooth = weald.boost(X, X.sum(axis=1) + rng.normal(0, 0.3, 1500))
+    stepped = weald.boost(X, 5 * (X[:, :3] > 0.2).all(axis=1) + rng.normal(0, 0.3, 1500))
+    assert (smooth.settings["thresholds"], stepped.settings["thresholds"]) == ("random", "best")
+    assert smooth.n_estimators == np.argmin(smooth.validation_loss)
+    assert "Chose " in repr(smooth)
+
+
+def test_a_blended_model_has_stages_and_can_be_continued(seats):
+    fit = weald.boost(seats, "Sales")
+    stages = list(fit.staged_predict_raw(seats))
+    assert_allclose(stages[9], fit.predict(seats, n_estimators=10))
+    assert_allclose(stages[-1], fit.predict(seats))
+    longer = weald.boost(seats, "Sales", init_model=fit, n_estimators=5)
+    assert longer.n_estimators == len(stages) + 5
+    assert_array_equal(longer.predict(seats, n_estimators=len(stages)), fit.predict(seats))
+
+
+@pytest.mark.parametrize("effort", ["fast", "default", "best"])
+def test_every_effort_is_useful_on_thirty_rows(effort):
+    rng = np.random.default_rng(0)
+    x, new = rng.random((30, 1)), rng.random((500, 1))
+    fit = weald.boost(x, 2 * x[:, 0] + rng.normal(0, 0.1, 30), effort=effort)
+    assert r2_score(2 * new[:, 0], fit.predict(new)) > 0.95
+
+
 def test_groups_stop_repeated_rows_from_flattering_validation():
     rng = np.random.default_rng(0)
     person = np.repeat(np.arange(80), 5)
@@ -121,7 +149,8 @@ def test_saving_and_pickling_keep_the_model_and_no_rows(tmp_path):
 
 def test_the_command_fits_shows_and_predicts(command, tmp_path):
     model, scored = tmp_path / "m.weald", tmp_path / "scored.csv"
-    flags = "--y Sales --test 0.25 --max-bins none --monotonic-cst Price=-1 --interaction-cst Price,Age --loss quantile:0.7 --n-estimators 30"
+    flags = "--y Sales --test 0.25 --max-bins none --monotonic-cst Price=-1"
+    flags += " --interaction-cst Price,Age --loss quantile:0.7 --n-estimators 30"
     fitted = command("boost", "example:carseats", *flags.split(), "--save", model)
     same = weald.boost(
         "example:carseats",

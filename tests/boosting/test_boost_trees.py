@@ -119,7 +119,7 @@ def test_max_step_bounds_the_leaves():
 
 SETTINGS = [
     {},
-    {"subsample": 0.5, "max_features": 0.5, "split_noise": 1.0},
+    {"subsample": 0.5, "max_features": 0.5, "thresholds": "random"},
     {"subsample": 0.3, "sampling": "gradient", "max_bins": None},
     {"method": "mart", "missing": "branch", "subsample": 0.7, "max_leaf_nodes": None, "max_depth": 4},
     {"loss": "absolute_error", "max_bins": 1000, "validation": 0.2},

@@ -12,7 +12,7 @@ from weald.model.fitted import D, P
 from weald.runtime.atomic import PathLike
 
 _MODEL_TYPES = {
-    "boost": "weald.api.boost:BoostModel",
+    "boost": "weald.api.boost_model:BoostModel",
     "tree": "weald.api.tree:TreeModel",
     "forest": "weald.api.forest:ForestModel",
     "adaboost": "weald.api.adaboost:AdaBoostModel",

@@ -59,7 +59,7 @@ def scoring_of(learner: str, options: Any, data: Dataset) -> Scored:
     """The manner of scoring that suits the learner's loss."""
     scored = Scored(data, data.y)
     if learner == "boost":
-        return scored.under(_boosting_plan(options, data).loss)
+        return scored.under(plan.resolve(options, data).loss)
     asked = [getattr(options, name, None) for name in ("family", "criterion")]
     is_for_counts = "poisson" in asked or getattr(options, "exposure", None) is not None
     return replace(scored, power=1) if is_for_counts else scored
@@ -68,7 +68,7 @@ def scoring_of(learner: str, options: Any, data: Dataset) -> Scored:
 def most_rounds(learner: str, options: Any, data: Dataset) -> int | None:
     """The cap on boosting's rounds, if their number is left to be found."""
     if learner == "boost" and options.n_estimators == "auto":
-        return int(_boosting_plan(options, data).max_estimators)
+        return int(plan.resolve(options, data).max_estimators)
     return None
 
 
@@ -101,7 +101,7 @@ def _boosting_starter(options_for: OptionsFor, splits: Splits) -> Starter:
 
     def start(settings: dict[str, Any], fold: int, counts: list[int], n_threads: int) -> Growing:
         resolved, is_held = (
-            _boosting_plan(options_for(settings), data),
+            plan.resolve(options_for(settings), data),
             np.asarray(splits.fold_of_row == fold),
         )
         with coding:
@@ -116,11 +116,6 @@ def _boosting_starter(options_for: OptionsFor, splits: Splits) -> Starter:
         return predict_after
 
     return start
-
-
-def _boosting_plan(options: Any, data: Dataset) -> Any:
-    is_for_counts = options.exposure is not None and options.loss == "auto" and options.event is None
-    return plan.resolve(options.replace(loss="poisson") if is_for_counts else options, data)
 
 
 def _predictions(link: Link, raw: Floats, data: Dataset) -> Floats:

@@ -11,7 +11,7 @@ from weald.analysis.comparison import Splits
 from weald.analysis.evaluation import Figure
 from weald.analysis.tuning import ROUNDS, Search, Searcher, list_candidates, sharing_a_fit
 from weald.api import searching
-from weald.api.boost import check_suits_cluster
+from weald.api.boost_model import check_suits_cluster
 from weald.api.contenders import fit_on, learner_options, learner_type, refuse_roles
 from weald.api.large import is_for_cluster, left_in_place
 from weald.api.model import Model

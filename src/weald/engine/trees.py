@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from weald.arrays import Bools, Floats, Floats32, Ints, Ints32
+from weald.errors import SettingError
 from weald.runtime.kernel import inlined, kernel
 
 LEAF = -1
@@ -107,9 +108,13 @@ def runs_of(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 
 def concatenate(parts: Sequence[Trees], is_category: Bools) -> Trees:
     """The trees of all `parts`, in order."""
+    if len(filled := [part for part in parts if len(part)]) == 1:
+        return filled[0]
     joined = {
         field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Trees)
     }
+    if len(joined["column"]) >= 2**31:
+        raise SettingError("The model would have over 2**31 nodes. Ask for fewer or smaller trees.")
     for starts in ("tree_start", "set_start"):
         joined[starts] = np.concatenate([[0], *(np.diff(getattr(part, starts)) for part in parts)]).cumsum()
     n_nodes = n_leaves = n_sets = 0

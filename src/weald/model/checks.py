@@ -22,6 +22,14 @@ def check_array(array: Any, dtype: type, shape: tuple[int | None, ...]) -> None:
     )
 
 
+def check_starts(starts: Any, n_items: int, least: int) -> None:
+    """`starts` must cut `n_items` into runs of at least `least`."""
+    check_array(starts, np.int64, (None,))
+    require(len(starts) > 0 and starts[0] == 0 and starts[-1] == n_items, "an index does not span its array")
+    require((starts >= 0) & (starts <= n_items), "an index is out of range")
+    require(np.diff(starts) >= least, "an index is out of order")
+
+
 def check_trees(trees: Trees, schema: Schema) -> None:
     _check_shapes(trees)
     n_nodes, is_split = len(trees.column), trees.column != LEAF
@@ -67,14 +75,8 @@ def _check_shapes(trees: Trees) -> None:
     for name, dtype in per_node.items():
         check_array(getattr(trees, name), dtype, trees.column.shape)
     require(trees.missing_left.view(np.uint8) <= 1, "a flag is neither true nor false")
-    for starts, items, least in ((trees.tree_start, trees.column, 1), (trees.set_start, trees.set_levels, 0)):
-        check_array(starts, np.int64, (None,))
-        require(
-            len(starts) > 0 and starts[0] == 0 and starts[-1] == len(items),
-            "an index does not span its array",
-        )
-        require((starts >= 0) & (starts <= len(items)), "an index is out of range")
-        require(np.diff(starts) >= least, "an index is out of order")
+    check_starts(trees.tree_start, len(trees.column), least=1)
+    check_starts(trees.set_start, len(trees.set_levels), least=0)
 
 
 def _check_numbering(trees: Trees, has_one: Any, numbers: Any, count: int) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weald.arrays import Floats, Ints32
+from weald.arrays import Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
-from weald.model.checks import check_array, check_trees, require
+from weald.model.checks import check_array, check_starts, check_trees, require
 from weald.model.links import Link
 from weald.model.replay import add_by_replay, suits_replay
 from weald.model.walk import add_by_walking
@@ -19,15 +19,16 @@ from weald.model.walk import add_by_walking
 class Ensemble:
     """raw score = `base` + `scale` * the sum of the trees' leaf values.
 
-    Tree t adds its leaf to the outputs from `tree_output[t]` on. A round is `trees_per_round` consecutive
-    trees. An `averaged` ensemble, such as a forest, takes the mean of its rounds.
+    Tree t adds its leaf to the outputs from `tree_output[t]` on. Round r has the trees from
+    `round_start[r]` up to the next; by default, one each. An `averaged` ensemble, such as a forest,
+    takes the mean of its rounds.
     """
 
     trees: Trees
     tree_output: Ints32
     base: Floats
     link: Link
-    trees_per_round: int = 1
+    round_start: Ints | None = None
     averaged: bool = False
 
     @property
@@ -36,7 +37,7 @@ class Ensemble:
 
     @property
     def n_rounds(self) -> int:
-        return len(self.trees) // self.trees_per_round
+        return len(self.trees) if self.round_start is None else len(self.round_start) - 1
 
     @property
     def scale(self) -> float:
@@ -66,9 +67,18 @@ class Ensemble:
 
     def rounds(self, first: int, stop: int, schema: Schema) -> "Ensemble":
         """The same model with only rounds `first` up to `stop`."""
-        first, stop = first * self.trees_per_round, stop * self.trees_per_round
-        trees = self.trees.between(first, stop, schema.is_category)
-        return replace(self, trees=trees, tree_output=self.tree_output[first:stop])
+        starts = self.round_starts()[first : stop + 1]
+        chosen = np.arange(starts[0], starts[-1])
+        trees = self.trees.take(chosen, schema.is_category)
+        return replace(
+            self, trees=trees, tree_output=self.tree_output[chosen], round_start=starts - starts[0]
+        )
+
+    def round_starts(self) -> Ints:
+        return np.arange(len(self.trees) + 1) if self.round_start is None else self.round_start
+
+    def round_of_tree(self) -> Ints:
+        return np.repeat(np.arange(self.n_rounds), np.diff(self.round_starts()))
 
     def influence(self, n_columns: int) -> Floats:
         """Each column's percentage of the gain of all splits. All are 0 if there is no split."""
@@ -85,23 +95,26 @@ class Ensemble:
         require(
             (self.tree_output >= 0) & (self.tree_output <= last_output), "a tree's output is out of range"
         )
-        require(
-            self.trees_per_round >= 1 and len(self.trees) % self.trees_per_round == 0, "a round is incomplete"
-        )
+        check_starts(self.round_starts(), len(self.trees), least=1)
 
 
-def mean_of(models: Sequence[Ensemble], schema: Schema) -> Ensemble:
-    """The mean raw score of boosted models of equally many rounds. A round holds that round of each."""
-    first = models[0]
-    if len(models) == 1:
-        return first
-    trees = concatenate([model.trees for model in models], schema.is_category)
-    order = np.arange(len(trees)).reshape(len(models), -1, first.trees_per_round).transpose(1, 0, 2).ravel()
-    trees = trees.take(order, schema.is_category)
+def blend(models: Sequence[Ensemble], weights: Sequence[float], n_rounds: int, schema: Schema) -> Ensemble:
+    """The models' mean starting score, plus each one's trees times its weight.
+
+    Each model's trees are spread evenly over the `n_rounds`, so that half the rounds are half of every model.
+    """
+    parts = [
+        replace(model.trees, leaf_values=weight * model.trees.leaf_values, gain=weight * model.trees.gain)
+        for model, weight in zip(models, weights, strict=True)
+    ]
+    round_of_tree = np.concatenate(
+        [model.round_of_tree() * n_rounds // max(1, model.n_rounds) for model in models]
+    )
+    order = np.argsort(round_of_tree, kind="stable")
     return Ensemble(
-        replace(trees, leaf_values=trees.leaf_values / len(models)),
+        concatenate(parts, schema.is_category).take(order, schema.is_category),
         np.concatenate([model.tree_output for model in models])[order],
-        np.mean([model.base for model in models], axis=0),
-        first.link,
-        first.trees_per_round * len(models),
+        np.average([model.base for model in models], axis=0, weights=weights),
+        models[0].link,
+        np.searchsorted(round_of_tree[order], np.arange(n_rounds + 1)),
     )

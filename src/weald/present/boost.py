@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from weald.errors import counted
-from weald.learners.boosting.fit import BoostDetails
+from weald.learners.boosting.details import BoostDetails, Member
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import Fitted
 from weald.present.common import influence_blocks, note_blocks, outcome_phrase, rows_phrase
@@ -26,11 +26,12 @@ def boost_document(fitted: Fitted[Ensemble, BoostDetails]) -> Document:
     title = (
         f"Boosted {task} ({loss.replace('_', ' ').replace(':', ' ')}) for {outcome_phrase(layout.outcome)}"
     )
+    members = fitted.details.members
     explained = "sum of squares" if loss == "squared_error" else "gain"
     return [
         Title(title, rows_phrase(fitted.rows, len(layout.schema))),
         *note_blocks(fitted.notes),
-        Line(_settings_line(fitted.settings)),
+        Line(_members_line(members) if members else _settings_line(fitted.settings)),
         Line(_trees_line(fitted)),
         Line(_scores_line(fitted.details, loss)),
         *influence_blocks(
@@ -41,6 +42,16 @@ def boost_document(fitted: Fitted[Ensemble, BoostDetails]) -> Document:
     ]
 
 
+def _members_line(members: list[Member]) -> str:
+    total = sum(member.weight for member in members)
+    kinds = [
+        f"{member.weight / total:.0%} trees of {counted(member.max_leaf_nodes - 1, 'split')} "
+        f"at {member.thresholds} thresholds"
+        for member in members
+    ]
+    return f"Chose {' + '.join(kinds)}".replace("100% ", "")
+
+
 def _settings_line(settings: dict[str, Any]) -> str:
     leaves, depth, columns = (settings.get(name) for name in ("max_leaf_nodes", "max_depth", "max_features"))
     size = [f"{counted(leaves - 1, 'split')} per tree"] if isinstance(leaves, int) else []
@@ -48,6 +59,8 @@ def _settings_line(settings: dict[str, Any]) -> str:
     parts = [*size, f"shrinkage {settings.get('learning_rate')}", f"bag {settings.get('subsample')}"]
     if settings.get("sampling") == "gradient" and settings.get("subsample") != 1:
         parts[-1] += " by gradient"
+    if settings.get("thresholds") == "random":
+        parts.append("random thresholds")
     if columns is not None and (columns != 1 or isinstance(columns, int)):
         parts.append(
             f"{columns:.0%} of columns a split"
@@ -65,7 +78,7 @@ def _trees_line(fitted: Fitted[Ensemble, BoostDetails]) -> str:
     if details.validation and details.is_chosen:
         line += f", chosen by {details.validation.description}"
     if details.validation and not fitted.settings.get("refit") and details.validation.n_runs > 1:
-        line += f"; the model is the mean of the {details.validation.n_runs} fits"
+        line += "; the model averages the folds' fits"
     elif details.validation:
         line += "; refitted on all training rows" if fitted.settings.get("refit") else "; not refitted"
     if fitted.settings.get("preset") == "stata":

@@ -1,8 +1,8 @@
 """Compiling a subkernel only as far as its caller needs.
 
 Numba optimises each function, generates its machine code, and then does both again inside every caller, so
-code that is five calls deep is compiled six times. A subkernel is never called from Python, so here it is only
-linked, and is optimised once, with the kernel at the top.
+code that is five calls deep is compiled six times. A subkernel is never called from Python, so here it is
+only linked, and is optimised once, with the kernel at the top.
 """
 
 from types import SimpleNamespace

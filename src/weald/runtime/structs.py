@@ -4,8 +4,11 @@ A named tuple of arrays is unpacked at every call and copied into every callee. 
 that a grower needs, that costs more than a small tree does, and triples the time to compile.
 """
 
+import hashlib
 import inspect
-from typing import Any
+import math
+from functools import cache
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -32,36 +35,44 @@ class Struct:
     Kernels and Python can both set the numbers. The arrays and structs stay the ones first given.
     """
 
+    _annotations: ClassVar[dict[str, Any]]
+
     def __init_subclass__(cls) -> None:
-        for position, (name, annotation) in enumerate(inspect.get_annotations(cls).items()):
+        cls._annotations = inspect.get_annotations(cls)
+        for position, (name, annotation) in enumerate(cls._annotations.items()):
             if annotation in _SCALAR_TYPES:
                 setattr(cls, name, _Number(position * _WORDS_PER_FIELD, annotation is float))
 
     def __init__(self, **values: Any) -> None:
-        annotations = inspect.get_annotations(type(self))
-        self._words = np.zeros(len(annotations) * _WORDS_PER_FIELD, np.int64)
-        self._address = self._words.ctypes.data
-        fields: list[tuple[str, Any]] = []
-        for (name, annotation), words in zip(
-            annotations.items(), self._words.reshape(-1, _WORDS_PER_FIELD), strict=True
-        ):
-            value = values[name] if name in values else getattr(self, name)  # Numbers default to 0.
-            setattr(self, name, value)
-            if isinstance(value, np.ndarray):
-                assert value.flags.c_contiguous, name
-                words[: 1 + value.ndim] = value.ctypes.data, *value.shape
-                fields.append((name, types.Array(numba.from_dtype(value.dtype), value.ndim, "C")))
-            elif isinstance(value, Struct):
-                words[0] = value._address
-                fields.append((name, value._numba_type_))
+        """Numbers that are not given start at 0."""
+        words = np.zeros(len(self._annotations) * _WORDS_PER_FIELD, np.int64)
+        self._address, self._integers, self._floats = (
+            words.ctypes.data,
+            words.data,
+            words.view(np.float64).data,
+        )
+        kinds: list[Any] = []
+        for position, (name, annotation) in enumerate(self._annotations.items()):
+            if annotation in _SCALAR_TYPES:
+                setattr(self, name, values.get(name, 0))
+                kinds.append(annotation)
+                continue
+            value = vars(self)[name] = values[name]
+            if isinstance(value, Struct):
+                content = [value._address]
+                kinds.append(value._numba_type_)
             else:
-                fields.append((name, _SCALAR_TYPES[annotation]))
-        self._numba_type_: Any = _StructType(type(self).__name__, tuple(fields))
+                assert value.flags.c_contiguous, name
+                content = [value.ctypes.data, *value.shape]
+                kinds.append((value.dtype, value.ndim))
+            for word, number in enumerate(content, position * _WORDS_PER_FIELD):
+                self._integers[word] = number
+        self._numba_type_: Any = _struct_type(type(self).__name__, tuple(self._annotations), tuple(kinds))
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:
     """`np.zeros`, starting on a cache line."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + n_bytes].view(dtype).reshape(shape)
@@ -69,23 +80,35 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:
 
 class _Number:
     def __init__(self, word: int, is_float: bool) -> None:
-        self._word, self._dtype = word, np.float64 if is_float else np.int64
+        self._word, self._is_float = word, is_float
 
-    def __get__(self, struct: Struct, _: Any = None) -> Any:
-        return struct._words.view(self._dtype)[self._word].item()
+    def __get__(self, struct: Any, _: Any = None) -> Any:
+        return (struct._floats if self._is_float else struct._integers)[self._word]
 
-    def __set__(self, struct: Struct, value: float) -> None:
-        struct._words.view(self._dtype)[self._word] = value
+    def __set__(self, struct: Any, value: float) -> None:
+        if self._is_float:
+            struct._floats[self._word] = value
+        else:
+            struct._integers[self._word] = int(value)
 
 
 class _StructType(types.Type):
     def __init__(self, name: str, fields: tuple[tuple[str, Any], ...]) -> None:
         self.fields = dict(fields)
-        super().__init__(name)
+        # Numba hashes and compares types by name, and would otherwise walk every field each time.
+        super().__init__(f"{name}_{hashlib.sha256(repr(fields).encode()).hexdigest()[:12]}")
 
-    @property
-    def key(self) -> Any:
-        return self.name, tuple(self.fields.items())
+
+@cache
+def _struct_type(name: str, field_names: tuple[str, ...], kinds: tuple[Any, ...]) -> _StructType:
+    """A field's kind is int, bool or float; an array's (dtype, dimensions); or a struct's type."""
+    field_types = [
+        types.Array(numba.from_dtype(kind[0]), kind[1], "C")
+        if isinstance(kind, tuple)
+        else _SCALAR_TYPES.get(kind, kind)
+        for kind in kinds
+    ]
+    return _StructType(name, tuple(zip(field_names, field_types, strict=True)))
 
 
 @register_model(_StructType)

@@ -147,6 +147,10 @@ def describe(group: type) -> str:
     )
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def as_names(value: Names | None) -> list[str]:
     """A setting that takes one column or several, as a list."""
     if value is None:

@@ -31,10 +31,15 @@ class BoostSettings(Common):
             "tweedie or cox. Some take a number, as in quantile:0.9. By default it follows the outcome."
         ),
     ] = "auto"
+    effort: Annotated[
+        Literal["fast", "default", "best"], About("How much time the automatic settings spend on accuracy.")
+    ] = "default"
     n_estimators: Annotated[
         int | Auto,
         About(
-            "Exactly this many rounds, on all training rows; or as many as validation finds best.", at_least=0
+            "Exactly this many rounds, on all training rows; or as many as validation finds best.",
+            at_least=0,
+            at_most=10**6,
         ),
     ] = "auto"
     learning_rate: Annotated[float | Auto, About("The shrinkage of each tree.", above=0, at_most=10)] = "auto"
@@ -81,9 +86,9 @@ class BoostSettings(Common):
             at_least=0,
         ),
     ] = "auto"
-    split_noise: Annotated[
-        float | Auto,
-        About("Noise added to each column's gain, in units of the gain of a useless split.", at_least=0),
+    thresholds: Annotated[
+        Literal["best", "random"] | Auto,
+        About("random: each number column offers a split one random threshold, which makes a smoother fit."),
     ] = "auto"
     monotonic_cst: common.MonotonicCst = None
     interaction_cst: Annotated[
@@ -96,9 +101,9 @@ class BoostSettings(Common):
         Literal["classic", "stata", "twang"] | None,
         About("classic: the textbook algorithm alone. stata, twang: classic with those programs' defaults."),
     ] = None
-    max_estimators: Annotated[int | Auto, About("The most rounds that validation tries.", at_least=1)] = (
-        "auto"
-    )
+    max_estimators: Annotated[
+        int | Auto, About("The most rounds that validation tries.", at_least=1, at_most=10**6)
+    ] = "auto"
     validation: Annotated[
         float | ColumnOrValues,
         About(

@@ -89,7 +89,7 @@ class Offsets(Settings):
 MaxLeafNodes = Annotated[
     int | Auto | None, About("The most leaves in a tree, grown best first: k splits make k + 1.", at_least=2)
 ]
-MaxDepth = Annotated[int | None, About("The most splits from the root to a leaf.", at_least=1)]
+MaxDepth = Annotated[int | None, About("The most splits from the root to a leaf.", at_least=1, below=2**31)]
 MinSamplesLeaf = Annotated[int | Auto, About("The fewest rows in a leaf.", at_least=1)]
 MinSamplesSplit = Annotated[int | Auto, About("The fewest rows in a node that may be split.", at_least=2)]
 MinSplitGain = Annotated[float, About("The gain that a split must exceed.", at_least=0)]

@@ -105,7 +105,7 @@ def _one_tree(subject: Subject, tree: int) -> Ensemble:
     if tree >= len(whole.trees):
         raise SettingError(f"tree must be below {len(whole.trees):,}, the number of trees; not {tree:,}.")
     trees = whole.trees.between(tree, tree + 1, subject.schema.is_category)
-    return replace(whole, trees=trees, tree_output=whole.tree_output[tree : tree + 1], trees_per_round=1)
+    return replace(whole, trees=trees, tree_output=whole.tree_output[tree : tree + 1], round_start=None)
 
 
 def _node_values(subject: Subject, one: Ensemble) -> Floats:
@@ -123,7 +123,7 @@ def _part_of_the_model(
     if tree is None and splits is None and len(whole.trees) > 1:
         part = subject.model._first_rounds(n_estimators or subject.rounds_within(_MOST_NODES_AVERAGED))
         assert isinstance(part, Ensemble)
-        trees = counted(part.n_rounds, "tree" if part.trees_per_round == 1 else "round")
+        trees = counted(part.n_rounds, "tree" if part.n_rounds == len(part.trees) else "round")
         return part, trees if part is whole else f"the first {trees}"
     if n_estimators not in (None, 1):
         raise SettingError("This picture is of one tree, so n_estimators does not apply. Leave it out.")

@@ -12,9 +12,12 @@ from weald.arrays import Floats, Ints
 from weald.engine.wide.histograms import histogram_of, is_stored, sum_by_code
 from weald.engine.wide.levels import order_levels
 from weald.engine.wide.state import Grower
+from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_float
 from weald.runtime.simd import bits_float, float_bits, load, store
+
+_EVERY_CUT = 0
 
 
 class Penalties(NamedTuple):
@@ -85,10 +88,15 @@ def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float
         sums = grower.sums[thread][: order_levels(grower, sums, is_listed, thread)]
 
     scores, has_gaps = grower.cut_scores[thread], load(sums, 1) != 0
+    is_drawn = grower.draws_cuts and not is_category
+    seed = mix(mix(grower.seed, j), node - grower.root) if is_drawn else _EVERY_CUT
     best = 0.0
     for side in range(2 if has_gaps and not grower.gaps_branch else 1):
         best = max(
-            best, _score_cuts(grower, node, grower.directions[j], sums, side == 1, scores[side * len(sums) :])
+            best,
+            _score_cuts(
+                grower, node, grower.directions[j], sums, side == 1, seed, scores[side * len(sums) :]
+            ),
         )
     if best > 0 and has_gaps and grower.gaps_branch:
         best += cell_score(grower, node, load(sums, 0), load(sums, 1))
@@ -99,8 +107,9 @@ def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float
 
 @subkernel
 def _score_cuts(
-    grower: Grower, node: int, direction: int, sums: Ints, gaps_left: bool, scores: Floats
+    grower: Grower, node: int, direction: int, sums: Ints, gaps_left: bool, seed: int, scores: Floats
 ) -> float:
+    """Score every cut, or one that is drawn with `seed` from those that leave enough rows on both sides."""
     record, penalties, count_bits = grower.nodes[node], penalties_at(grower, node), grower.count_bits
     count_mask = (1 << count_bits) - 1
     skipped_residual, skipped_hessian_count = (0, 0) if gaps_left else (load(sums, 0), load(sums, 1))
@@ -114,8 +123,15 @@ def _score_cuts(
     most = (total_hessian_count & count_mask) - grower.min_leaf_rows
     is_plain = penalties.l1 == 0 and not grower.is_constrained
 
+    first, stop = 0, len(sums)
+    if seed != _EVERY_CUT:
+        n_skipped = skipped_hessian_count & count_mask
+        first = _entries_under(sums, count_mask, n_skipped + fewest)
+        first += below(max(1, _entries_under(sums, count_mask, n_skipped + most + 1) - first), seed, 0)
+        stop = min(stop, first + 1)
+
     best = 0
-    for entry in range(len(sums)):
+    for entry in range(first, stop):
         hessian_count = load(sums, 2 * entry + 1) - skipped_hessian_count
         count = hessian_count & count_mask
         left_residual = to_float(load(sums, 2 * entry) - skipped_residual)
@@ -136,3 +152,14 @@ def _score_cuts(
         store(scores, entry, score)
         best = max(best, float_bits(score))  # An integer maximum is vectorised, and a float one is not.
     return bits_float(best)
+
+
+@inlined
+def _entries_under(sums: Ints, count_mask: int, n_rows: int) -> int:
+    """How many entries have a cumulative count under `n_rows`."""
+    low, size = 0, len(sums)
+    while size > 1:
+        half = size >> 1
+        low += half & -int64(load(sums, 2 * (low + half) - 1) & count_mask < n_rows)
+        size -= half
+    return low + int64(load(sums, 2 * low + 1) & count_mask < n_rows)

@@ -14,7 +14,7 @@ from weald.engine.wide.cuts import cell_score, search_column
 from weald.engine.wide.histograms import drain_column, tally_rows
 from weald.engine.wide.splits import add_node, row_count, split_leaf
 from weald.engine.wide.state import NONE, Grower
-from weald.runtime.hashing import below, mix, uniform
+from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.numerics import EXACT_BITS
 from weald.runtime.simd import bits_float, float_bits
@@ -186,17 +186,11 @@ def _open_leaf(grower: Grower, side: int) -> None:
     node = grower.nodes[leaf]
     own_score = cell_score(grower, leaf, node.residual, node.hessian_count)
     to_real_gain = grower.hessian_scale / grower.residual_scale / grower.residual_scale
-    enough = own_score * (1 + TIE_TOLERANCE) + grower.min_gain / to_real_gain
-    seed, to_beat = mix(grower.seed, grower.root - leaf - 2), 0.0
+    to_beat = own_score * (1 + TIE_TOLERANCE) + grower.min_gain / to_real_gain
     for j in range(len(scores)):
-        if scores[j] > enough:
-            score = scores[j] + grower.gain_noise * grower.noise_variance * uniform(seed, j)
-            if score > to_beat:
-                node.column, node.gain, to_beat = (
-                    j,
-                    (scores[j] - own_score) * to_real_gain,
-                    score * (1 + TIE_TOLERANCE),
-                )
+        if scores[j] > to_beat:
+            node.column, node.gain = j, (scores[j] - own_score) * to_real_gain
+            to_beat = scores[j] * (1 + TIE_TOLERANCE)
     if node.column == NONE:
         _free_histogram(grower, leaf)
     else:

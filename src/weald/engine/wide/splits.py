@@ -36,6 +36,8 @@ def split_leaf(grower: Grower, leaf: int, thread: int) -> None:
     node = grower.nodes[leaf]
     j = int64(node.column)
     column = grower.table.columns[j]
+    for cut in range(2 * column.n_codes + 2 if grower.draws_cuts else 0):  # Only one will be scored.
+        store(grower.cut_scores[thread], cut, 0.0)
     _, n_entries = search_column(grower, leaf, j, thread)
     sums = sums_searched(grower, leaf, j, n_entries, thread)
     branches_gaps = grower.gaps_branch and column.first_code == 0 and not node.awaits_cut

@@ -82,7 +82,8 @@ class TreeRules:
     """Rows' worth of the node's mean that each level's mean is mixed with, before levels are ordered."""
     level_penalty: float
     """Noise variances that a category split's gain pays for each level that it was free to place."""
-    gain_noise: float
+    draws_cuts: bool
+    """Each number column offers a node one random cut, in place of its best."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Grower(Struct):
     gaps_branch: bool
     level_smoothing: float
     level_penalty: float
-    gain_noise: float
+    draws_cuts: bool
 
     # The layout.
     count_bits: int

@@ -71,9 +71,7 @@ class Booster:
         target = Target.of(data)
         fitting = target if held is None else target.take(np.flatnonzero(~held))
         link: Link = "softmax" if target.n_outputs > 1 else self._loss.link
-        self._start = start or Ensemble(
-            Trees.empty(), np.zeros(0, np.int32), self._loss.start(fitting), link, target.n_outputs
-        )
+        self._start = start or Ensemble(Trees.empty(), np.zeros(0, np.int32), self._loss.start(fitting), link)
         self._recipe = Recipe.of(
             settings, self._schema, target.n_outputs, len(fitting.y), data.weight is not None
         )
@@ -89,6 +87,11 @@ class Booster:
     def n_rounds(self) -> int:
         """The rounds grown here, after those of `start`."""
         return len(self.held_loss)
+
+    @property
+    def cheap_rounds(self) -> int:
+        """So many rounds take no longer than a few calls from Python, so they may as well be run ahead."""
+        return 500_000 // (len(self._data) * len(self._schema) * self._start.n_outputs + 3000)
 
     @property
     def scores(self) -> Floats:
@@ -112,19 +115,20 @@ class Booster:
 
     def ensemble(self, n_rounds: int | None = None) -> Ensemble:
         """The model after `n_rounds` of this run; by default, all so far."""
-        whole = self._with_trees(
-            concatenate([self._start.trees, self._own_trees()], self._schema.is_category)
-        )
-        if not all(
-            np.isfinite(part).all() for part in (whole.trees.leaf_values, whole.trees.gain, whole.base)
-        ):
+        start, own = self._start, self._own_model()
+        own = own if n_rounds is None or n_rounds == own.n_rounds else own.rounds(0, n_rounds, self._schema)
+        if not all(np.isfinite(part).all() for part in (own.trees.leaf_values, own.trees.gain, own.base)):
             raise DataError(
                 f"Boosting overflowed. Rescale {self._data.outcome.name!r}, or lower learning_rate."
             )
-        if n_rounds is None or n_rounds == self.n_rounds:
-            return whole
-        n_trees = len(self._start.trees) + n_rounds * whole.n_outputs
-        return self._with_trees(whole.trees.between(0, n_trees, self._schema.is_category))
+        if start.n_rounds == 0:
+            return own
+        return replace(
+            start,
+            trees=concatenate([start.trees, own.trees], self._schema.is_category),
+            tree_output=np.append(start.tree_output, own.tree_output),
+            round_start=np.append(start.round_starts(), len(start.trees) + own.round_starts()[1:]),
+        )
 
     def _opened(self) -> RunAnywhere:
         if self._run is not None:
@@ -142,7 +146,7 @@ class Booster:
         data = self._data
         scores = self._first_scores(Target.of(data), data.predictors).reshape(len(data), -1)
         if self.n_rounds:
-            add = partial(_with_trees_added, self._with_trees(self._own_trees()))
+            add = partial(_with_trees_added, self._own_model())
             scores = np.concatenate(data.predictors.by_piece(add, self._n_threads, scores))
         return Outset(self._start.n_rounds + self.n_rounds, data.y, data.weight, self._held, scores.T)
 
@@ -156,10 +160,11 @@ class Booster:
         self._batches = [concatenate(batches, self._schema.is_category)]
         return self._batches[0]
 
-    def _with_trees(self, trees: Trees) -> Ensemble:
-        n_outputs = self._start.n_outputs
+    def _own_model(self) -> Ensemble:
+        trees, n_outputs = self._own_trees(), self._start.n_outputs
         tree_output = np.arange(len(trees), dtype=np.int32) % n_outputs
-        return replace(self._start, trees=trees, tree_output=tree_output, trees_per_round=n_outputs)
+        round_start = np.arange(0, len(trees) + 1, n_outputs)
+        return replace(self._start, trees=trees, tree_output=tree_output, round_start=round_start)
 
 
 def _with_trees_added(model: Ensemble, predictors: Predictors, n_threads: int, scores: Floats) -> Floats:

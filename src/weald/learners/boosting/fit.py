@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from weald.arrays import Bools, Floats, Ints
 from weald.data.dataset import Dataset
-from weald.engine.trees import LEAF
 from weald.engine.wide.coding import CodedTable, can_split, code_table
 from weald.learners.boosting.booster import Booster, Shards
 from weald.learners.boosting.checkpoints import Checkpoints
-from weald.learners.boosting.plan import resolve
+from weald.learners.boosting.details import BoostDetails, Member, Validation
+from weald.learners.boosting.notes import fit_warnings, order_warning
+from weald.learners.boosting.plan import candidates
+from weald.learners.boosting.race import Entrant, HeldRows, weigh
 from weald.learners.boosting.validation import Splits, choose_splits, run_until_best
 from weald.learners.conformal import ResidualQuantiles
 from weald.learners.losses.base import Loss, Target
-from weald.model.ensemble import Ensemble, mean_of
+from weald.model.ensemble import Ensemble, blend
 from weald.model.links import inverse_link
 from weald.model.predictor import with_offset
 from weald.runtime.threads import thread_count
@@ -25,36 +27,11 @@ from weald.settings.boosting import BoostSettings
 
 
 @dataclass(frozen=True)
-class Validation:
-    """`path` is the mean held-out loss after 0, 1, 2, ... rounds. Each of `n_runs` held out other rows."""
-
-    description: str
-    n_rows: int
-    n_runs: int
-    path: Floats
-    r2: float
-    residuals: ResidualQuantiles | None
-
-
-@dataclass(frozen=True)
-class BoostDetails:
-    """`n_fitted` rows grew the trees. The R² are those of the model's loss."""
-
-    n_fitted: int
-    train_r2: float
-    validation: Validation | None = None
-    is_chosen: bool = False
-    first_round: int = 0
-    test_r2: float = math.nan
-    test_interval: tuple[float, float] = (math.nan, math.nan)
-
-
-@dataclass(frozen=True)
 class Boosted:
     ensemble: Ensemble
     details: BoostDetails
     settings: Any
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def fit_boosting(
@@ -68,56 +45,27 @@ def fit_boosting(
 
     `code` stands in for `code_table` where the coded rows are to be kept elsewhere.
     """
-    plan, n_threads = resolve(settings, data), thread_count(settings.n_jobs)
-    is_auto, splits = plan.n_estimators == "auto", choose_splits(data, plan, marked)
+    plans, n_threads = candidates(settings, data), thread_count(settings.n_jobs)
+    plan, splits = plans[0], choose_splits(data, plans[0], marked)
     checkpoints = Checkpoints(data, plan, marked, start)
-    table = code(data.predictors, plan.max_bins, n_threads)
-    n_rounds = plan.max_estimators if is_auto else plan.n_estimators
-    validation = None
-    fitted: Ints | slice = slice(None)
-
+    fitting = _Fitting(data, code(data.predictors, plan.max_bins, n_threads), start, n_threads, checkpoints)
     if splits:
-        # Whole runs on each thread need no hand-offs, so threads share a run only if some would be idle.
-        threads_each = max(1, n_threads // len(splits.held))
-        runs = [Booster(table, data, plan, held, threads_each, start) for held in splits.held]
-        with checkpoints.following("validation", runs, "Choosing the number of trees", None) as advance_to:
-            path, best = run_until_best(
-                runs, n_rounds, plan.patience if is_auto else None, n_threads, advance_to
-            )
-        n_rounds = best if is_auto else n_rounds
-        models = [run.ensemble(n_rounds) for run in runs]
-        del runs, advance_to
-        validation = _validation_record(data, plan.loss, splits, models, path, n_rounds, n_threads)
-
-    if splits and not plan.refit:
-        ensemble = mean_of(models, data.predictors.schema)
-        raw = with_offset(ensemble.raw(data.predictors, n_threads), data.offset)
-        if len(models) == 1:
-            fitted = np.flatnonzero(~splits.held[0])
+        plan, ensemble, details = fitting.validated(plans, splits)
     else:
-        run = Booster(table, data, plan, None, n_threads, start)
-        with checkpoints.following("final", [run], "Boosting", n_rounds) as advance_to:
-            advance_to(n_rounds if len(data) > 1 or not is_auto else 0, run)
-        ensemble, raw = run.ensemble(), run.scores
-        del run, advance_to
+        most = plan.max_estimators if len(data) > 1 else 0
+        ensemble, scores = fitting.on_all_rows(
+            plan, most if plan.n_estimators == "auto" else plan.n_estimators, 0
+        )
+        details = BoostDetails(len(data), plan.loss.r2(Target.of(data), scores))
 
-    fitted_target = Target.of(data).take(fitted)
-    details = BoostDetails(
-        len(fitted_target.y),
-        plan.loss.r2(fitted_target, raw[fitted]),
-        validation,
-        is_auto and bool(splits),
-        start.n_rounds if start else 0,
+    columns = fitting.table.columns
+    notes = fit_warnings(data, plan, ensemble, details, bool(can_split(columns).any())) + order_warning(
+        data, plan, splits
     )
-    notes = _notes(data, plan, ensemble, details, bool(can_split(table.columns).any()))
     if plan.max_bins == "auto":
-        plan = plan.replace(max_bins=None if table.columns["is_exact"].all() else 255)
-    return Boosted(
-        ensemble,
-        details,
-        plan.replace(n_estimators=ensemble.n_rounds),
-        notes + _order_warning(data, plan, splits),
-    )
+        plan = plan.replace(max_bins=None if columns["is_exact"].all() else 255)
+    details = replace(details, first_round=start.n_rounds if start else 0)
+    return Boosted(ensemble, details, plan.replace(n_estimators=ensemble.n_rounds), notes)
 
 
 def spread_of(loss: Loss, means: Floats) -> Floats | float:
@@ -125,72 +73,113 @@ def spread_of(loss: Loss, means: Floats) -> Floats | float:
     return means ** (getattr(loss, "power", 0) / 2) if loss.link == "log" else 1.0
 
 
+@dataclass(frozen=True)
+class _Fitting:
+    data: Dataset
+    table: CodedTable | Shards
+    start: Ensemble | None
+    n_threads: int
+    checkpoints: Checkpoints
+
+    def on_all_rows(self, plan: Any, n_rounds: int, number: int) -> tuple[Ensemble, Floats]:
+        """A model and its scores."""
+        run = Booster(self.table, self.data, plan, None, self.n_threads, self.start)
+        with self.checkpoints.following(f"final {number}", [run], "Boosting", n_rounds) as advance_to:
+            advance_to(n_rounds, run)
+        return run.ensemble(), run.scores
+
+    def validated(self, plans: list[Any], splits: Splits) -> tuple[Any, Ensemble, BoostDetails]:
+        """The plan that counts most, the model, and its record."""
+        data, loss = self.data, plans[0].loss
+        entrants: list[Entrant] = []
+        for plan in plans:
+            entrants.append(self._entrant(plan, splits, entrants))
+        held = self._held_rows(splits, entrants[0].models)
+        weights = weigh(entrants, held, loss) if len(entrants) > 1 else np.ones(1)
+        kept = [
+            (float(weight), entrant)
+            for weight, entrant in zip(weights, entrants, strict=True)
+            if weight * entrant.n_rounds
+        ]
+        kept = sorted(kept, key=lambda pair: -pair[0]) or [(1.0, entrants[0])]
+        leader = kept[0][1]
+
+        ensemble, scores = self._final_model(kept)
+        is_all = leader.plan.refit or len(splits.held) > 1
+        fitted: Ints | slice = slice(None) if is_all else np.flatnonzero(~splits.held[0])
+        target = Target.of(data).take(fitted)
+        gains = np.sum([weight * entrant.gains for weight, entrant in kept], axis=0)
+        members = [Member(weight, e.n_rounds, e.plan.max_leaf_nodes, e.plan.thresholds) for weight, e in kept]
+        details = BoostDetails(
+            n_fitted=len(target.y),
+            train_r2=loss.r2(target, scores[fitted]),
+            validation=_validation_record(data, loss, splits, held, leader.path, gains),
+            is_chosen=leader.plan.n_estimators == "auto",
+            members=members if len(entrants) > 1 else [],
+        )
+        return leader.plan, ensemble, details
+
+    def _entrant(self, plan: Any, splits: Splits, earlier: list[Entrant]) -> Entrant:
+        # Whole runs on each thread need no hand-offs, so threads share a run only if some would be idle.
+        threads_each, is_auto = max(1, self.n_threads // len(splits.held)), plan.n_estimators == "auto"
+        runs = [
+            Booster(
+                self.table,
+                self.data,
+                plan.replace(random_state=plan.seed ^ (k << 40)),
+                held,
+                threads_each,
+                self.start,
+            )
+            for k, held in enumerate(splits.held)
+        ]
+        rival = min((entrant.path for entrant in earlier), key=np.min, default=None)
+        most, patience = (plan.max_estimators, plan.patience) if is_auto else (plan.n_estimators, None)
+        with self.checkpoints.following(
+            f"validation {len(earlier)}", runs, "Choosing the number of trees", None
+        ) as advance_to:
+            path, best = run_until_best(runs, most, patience, self.n_threads, advance_to, rival)
+        n_rounds = best if is_auto else most
+        models = [run.ensemble(n_rounds) for run in runs]
+        del runs, advance_to
+        gains = [
+            model.raw(self.data.predictors.take(np.flatnonzero(held)), self.n_threads) - model.base.squeeze()
+            for model, held in zip(models, splits.held, strict=True)
+        ]
+        return Entrant(plan, n_rounds, path, models, np.concatenate(gains))
+
+    def _held_rows(self, splits: Splits, models: list[Ensemble]) -> HeldRows:
+        target, folds = Target.of(self.data), [np.flatnonzero(held) for held in splits.held]
+        first = [target.take(fold).constant(model.base) for fold, model in zip(folds, models, strict=True)]
+        return HeldRows(folds, target.take(np.concatenate(folds)), np.concatenate(first))
+
+    def _final_model(self, kept: list[tuple[float, Entrant]]) -> tuple[Ensemble, Floats]:
+        """Each kind of fit is either grown again on all rows, or is the mean of its splits' models."""
+        models, weights = [], []
+        for number, (weight, entrant) in enumerate(kept):
+            own = entrant.models
+            if entrant.plan.refit:
+                model, scores = self.on_all_rows(entrant.plan, entrant.n_rounds, number)
+                if len(kept) == 1 and weight == 1:
+                    return model, scores
+                own = [model]
+            models += own
+            weights += [weight / len(own)] * len(own)
+        predictors = self.data.predictors
+        ensemble = blend(models, weights, models[0].n_rounds, predictors.schema)
+        return ensemble, with_offset(ensemble.raw(predictors, self.n_threads), self.data.offset)
+
+
 def _validation_record(
-    data: Dataset,
-    loss: Loss,
-    splits: Splits,
-    models: list[Ensemble],
-    path: Floats,
-    n_rounds: int,
-    n_threads: int,
+    data: Dataset, loss: Loss, splits: Splits, held: HeldRows, path: Floats, gains: Floats
 ) -> Validation:
-    target, folds = Target.of(data), [np.flatnonzero(held) for held in splits.held]
-    rows = np.concatenate(folds)
-    held = target.take(rows)
-    constant = loss.start(held)
-    null = sum(loss.total(fold, fold.constant(constant)) for fold in map(target.take, folds))
+    target = held.target
+    null = replace(held, first_scores=target.constant(loss.start(target))).total(loss, 0.0)
     residuals = None
     if not data.outcome.classes and data.event is None:
-        raw = np.concatenate(
-            [
-                model.raw(data.predictors.take(fold), n_threads)
-                for model, fold in zip(models, folds, strict=True)
-            ]
-        )
-        means = inverse_link(loss.link, with_offset(raw, held.offset))
-        residuals = ResidualQuantiles.of((held.y - means) / spread_of(loss, means), held.weight)
-    r2 = 1 - float(path[n_rounds]) / null if null > 1e-300 else math.nan
-    return Validation(splits.description, len(rows), len(folds), path / held.weight.sum(), r2, residuals)
-
-
-def _notes(
-    data: Dataset, plan: Any, ensemble: Ensemble, details: BoostDetails, predictors_vary: bool
-) -> list[str]:
-    if np.any(ensemble.trees.column != LEAF):
-        validation = details.validation
-        if details.is_chosen and validation and np.argmin(validation.path) > 0.98 * plan.max_estimators:
-            return [
-                f"warning: the fit was still improving at the cap of {plan.max_estimators:,} trees; "
-                "raise max_estimators or learning_rate"
-            ]
-        return []
-    if plan.n_estimators == 0:
-        return []
-    if data.y.min() == data.y.max():
-        reason = f"{data.outcome.name} is constant"
-    elif not predictors_vary:
-        reason = "every predictor is constant or empty"
-    elif len(data) < 2 * plan.min_samples_leaf or len(data) < plan.min_samples_split:
-        setting = "min_samples_leaf" if len(data) < 2 * plan.min_samples_leaf else "min_samples_split"
-        reason = f"{setting}={getattr(plan, setting)} allows no split of {len(data):,} rows"
-    elif ensemble.n_rounds == 0:
-        reason = "no tree improved the held-out loss"
-    else:
-        reason = "no split meets min_samples_leaf, min_split_gain and the constraints"
-    return [f"warning: the model predicts a constant, because {reason}"]
-
-
-def _order_warning(data: Dataset, plan: Any, splits: Splits | None) -> list[str]:
-    """Holding out the last rows is fair only if the rows are in no order."""
-    if splits is None or plan.shuffle or plan.preset != "stata" or data.y.min() == data.y.max():
-        return []
-    sorted_y = np.sort(data.y)
-    ranks = np.searchsorted(sorted_y, data.y, "left") + np.searchsorted(sorted_y, data.y, "right")
-    trend = abs(np.corrcoef(ranks, np.arange(len(data)))[0, 1]) * math.sqrt(len(data))
-    changes = np.count_nonzero(np.diff(data.y))
-    if trend < 3.5 and (len(data) < 30 or changes >= len(np.unique(data.y))):
-        return []
-    return [
-        f"warning: the rows look sorted by {data.outcome.name}, and the last ones "
-        "choose the trees; use shuffle"
-    ]
+        means = inverse_link(loss.link, held.first_scores + gains)
+        residuals = ResidualQuantiles.of((target.y - means) / spread_of(loss, means), target.weight)
+    r2 = 1 - held.total(loss, gains) / null if null > 1e-300 else math.nan
+    return Validation(
+        splits.description, len(target.y), len(held.folds), path / target.weight.sum(), r2, residuals
+    )

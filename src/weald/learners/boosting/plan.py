@@ -5,9 +5,10 @@ from typing import Any
 
 from weald.data.dataset import Dataset
 from weald.errors import DataError, SettingError
-from weald.learners.boosting.defaults import data_defaults
+from weald.learners.boosting.defaults import default_recipes
 from weald.learners.losses.base import Loss
 from weald.learners.losses.choose import to_loss
+from weald.settings.base import is_auto
 from weald.settings.boosting import BoostSettings
 
 _CLASSIC = {
@@ -21,7 +22,7 @@ _CLASSIC = {
     "missing": "learn",
     "sampling": "uniform",
     "category_penalty": 0.0,
-    "split_noise": 0.0,
+    "thresholds": "best",
     "max_estimators": 10_000,
     "patience": 100,
     "refit": True,
@@ -37,40 +38,56 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 def resolve(settings: BoostSettings, data: Dataset) -> Any:
     """The settings with a loss object, and a value for every "auto" but `n_estimators` and `max_bins`."""
+    return candidates(settings, data)[0]
+
+
+def candidates(settings: BoostSettings, data: Dataset) -> list[Any]:
+    """The resolved settings of each kind of fit that is to be tried. They differ only in how trees grow."""
     loss = _checked_loss(settings, data)
-    defaults = _PRESETS[settings.preset] if settings.preset else data_defaults(settings, data, loss)
-    defaults = {"max_step": _largest_step(settings, data, loss)} | defaults
+    if settings.preset and settings.effort != "default":
+        raise SettingError(
+            "effort chooses among weald's own defaults, and preset replaces them. Give only one."
+        )
+    shared: dict[str, Any] = {"max_step": _largest_step(settings, data, loss)}
     if settings.max_depth is not None:
-        defaults["max_leaf_nodes"] = None  # A depth alone meets no second limit.
-    chosen = {name: value for name, value in defaults.items() if _is_auto(getattr(settings, name))}
+        shared["max_leaf_nodes"] = None  # A depth alone meets no second limit.
+    if not is_auto(settings.subsample):
+        shared["sampling"] = "uniform"
     if isinstance(settings.max_bins, numbers.Integral):
-        chosen["max_bins"] = int(settings.max_bins)
-    return settings.replace(loss=loss, **chosen)
+        settings = settings.replace(max_bins=int(settings.max_bins))
+    recipes = [_PRESETS[settings.preset]] if settings.preset else default_recipes(settings, data)
+    return [
+        settings.replace(
+            loss=loss,
+            **{name: value for name, value in (recipe | shared).items() if is_auto(getattr(settings, name))},
+        )
+        for recipe in recipes
+    ]
 
 
 def implied_task(
     settings: BoostSettings, *, has_event: bool = False, has_exposure: bool = False
 ) -> str | None:
     """The kind of outcome that the loss, or a role, calls for."""
-    if not _is_auto(settings.loss):
+    if not is_auto(settings.loss):
         return "classification" if to_loss(settings.loss).is_for_classes else "regression"
     return "regression" if has_event or has_exposure else None
 
 
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
 def _checked_loss(settings: BoostSettings, data: Dataset) -> Loss:
     outcome = data.outcome
-    usual = "cox" if data.event is not None else "log_loss" if outcome.classes else "squared_error"
-    loss = to_loss(usual if _is_auto(settings.loss) else settings.loss)
+    has_exposure = getattr(settings, "exposure", None) is not None
+    usual = "log_loss" if outcome.classes else "poisson" if has_exposure else "squared_error"
+    usual = usual if data.event is None else "cox"
+    loss = to_loss(usual if is_auto(settings.loss) else settings.loss)
     if loss.is_for_classes != bool(outcome.classes):
         kinds = ("a number", "a class")
         raise SettingError(
             f"The {loss.name} loss is for {kinds[loss.is_for_classes]}, and {outcome.name!r} "
             f"is {kinds[bool(outcome.classes)]}."
         )
+    if has_exposure and loss.link != "log":
+        raise SettingError("exposure needs a loss with a log link, such as poisson. For others, use offset.")
     if (loss.name == "cox") != (data.event is not None):
         raise SettingError(
             "The cox loss and event go together. Give as event the 0/1 column of which times ended in one."

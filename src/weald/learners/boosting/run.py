@@ -201,5 +201,5 @@ def _tree_rules(settings: Any, schema: Schema) -> TreeRules:
         gaps_branch=settings.missing == "branch",
         level_smoothing=_LEVEL_SMOOTHING if settings.category_penalty else 0.0,
         level_penalty=settings.category_penalty * 2 / math.pi,
-        gain_noise=settings.split_noise,
+        draws_cuts=settings.thresholds == "random",
     )

@@ -12,10 +12,9 @@ from weald.data.dataset import Dataset
 from weald.data.folds import assign_folds, hold_out, strata_of
 from weald.errors import SettingError, counted
 from weald.learners.boosting.booster import Booster
+from weald.learners.boosting.defaults import usual_folds
 from weald.runtime.threads import in_parallel
 
-_FOLDS = 5
-_HOLD_OUT_FROM_ROWS = 20_000
 _STATA_SHARE = 0.2
 
 
@@ -42,10 +41,10 @@ def choose_splits(data: Dataset, settings: Any, marked: Bools | None) -> Splits 
             return None
         if settings.preset == "stata":
             share = _STATA_SHARE
-        elif len(data) >= _HOLD_OUT_FROM_ROWS:
+        elif not (n_folds := usual_folds(settings, data)):
             share = 0.1 if len(data) >= 100_000 else 0.15
     if share is None:
-        fold = assign_folds(data, settings.cv or _FOLDS, seed)
+        fold = assign_folds(data, settings.cv or n_folds, seed)
         held = [fold == k for k in range(fold.max() + 1)]
         return Splits(held, f"{len(held)}-fold CV on the training rows")
     if share == 0:
@@ -61,14 +60,23 @@ def run_until_best(
     patience: int | None,
     n_threads: int,
     advance_to: Callable[[int, Booster], None],
+    rival: Floats | None = None,
 ) -> tuple[Floats, int]:
     """Advance the runs together until `patience` rounds bring no new best, or to `most`.
 
+    They also give up once they are clearly behind the path of a `rival`, after half as many rounds again.
     Returns their summed held-out loss after 0, 1, 2, ... rounds, and the best number of rounds.
     """
     path, best = np.array([sum(booster.first_held_loss for booster in boosters)]), 0
     while (n_rounds := len(path) - 1) < (stop := most if patience is None else min(most, best + patience)):
-        in_parallel(partial(advance_to, stop), boosters, n_threads)
+        if min(booster.n_rounds for booster in boosters) < stop:
+            in_parallel(partial(advance_to, min(most, stop + boosters[0].cheap_rounds)), boosters, n_threads)
         path = np.append(path, np.sum([booster.held_loss[n_rounds:stop] for booster in boosters], axis=0))
         best = int(np.argmin(np.nan_to_num(path, nan=np.inf)))
+        if (
+            rival is not None
+            and stop > 1.5 * len(rival)
+            and path[best] > rival.min() + 0.02 * abs(rival.min())
+        ):
+            break
     return path, best

@@ -28,8 +28,14 @@ _WITH_A_NUMBER: dict[str, Callable[[float], Loss]] = {
 }
 
 
-def is_built_in(loss: Loss) -> bool:
-    return not isinstance(loss, CustomLoss)
+def saved_name(loss: Loss) -> str:
+    """A custom loss is marked, so that it is never taken for a built-in one of the same name."""
+    return f"custom {loss.name}" if isinstance(loss, CustomLoss) and loss.name != "custom" else loss.name
+
+
+def from_saved_name(name: str) -> Loss | None:
+    """None for a custom loss, whose functions are not saved."""
+    return None if name.startswith("custom") else to_loss(name)
 
 
 def to_loss(loss: object) -> Loss:

@@ -1,0 +1,172 @@
+"""The model that `weald.boost` returns."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from weald.api.boost_path import loss_curves
+from weald.api.model import Model
+from weald.arrays import Bools, Floats
+from weald.data.dataset import Dataset
+from weald.data.pieces import cluster_of
+from weald.data.predictors import read_predictors
+from weald.data.problem import Problem
+from weald.data.roles import read_indicator
+from weald.data.table import Data, to_table
+from weald.errors import SettingError
+from weald.learners.boosting.details import BoostDetails
+from weald.learners.boosting.fit import Boosted, fit_boosting, spread_of
+from weald.learners.losses.base import Loss, Target
+from weald.learners.losses.choose import from_saved_name, saved_name, to_loss
+from weald.learners.losses.smooth import SmoothLoss
+from weald.learners.metrics.catalogue import measure
+from weald.learners.metrics.scored import Scored
+from weald.model.ensemble import Ensemble
+from weald.model.fitted import Fitted
+from weald.model.predictor import with_offset
+from weald.present.boost import boost_document
+from weald.present.curves import Curves
+from weald.present.document import Document
+from weald.settings.boosting import BoostOptions, BoostSettings, ModelObject
+
+
+class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
+    """A boosted model. `train_r2`, `validation_r2` and `test_r2` are NaN where there were no such rows."""
+
+    kind = "boost"
+    record_type = Fitted[Ensemble, BoostDetails]
+    options_type = BoostOptions
+
+    @classmethod
+    def _fit(cls, problem: Problem, options: BoostOptions) -> Self:
+        start = options.init_model
+        marked = _marked_rows(problem, options.validation)
+        boosted = _boost_in_place(
+            problem.train, options, marked, start._fitted.predictor if isinstance(start, cls) else None
+        )
+        loss = boosted.settings.loss
+        shown = boosted.settings.replace(loss=saved_name(loss))
+        if marked is not None and not isinstance(options.validation, str):
+            shown = shown.replace(validation="marked rows")
+        notes = problem.notes + boosted.notes
+        fitted = Fitted(
+            problem.layout,
+            boosted.ensemble,
+            boosted.details,
+            problem.rows,
+            shown.as_plain(BoostSettings),
+            notes,
+        )
+        model = cls(fitted, problem, options.replace(checkpoint=None))  # A refit is another fit.
+        if problem.test is not None and len(problem.test) > 0:
+            model._fitted = replace(fitted, details=model._with_test_scores(problem.test, loss))
+        return model
+
+    @property
+    def train_r2(self) -> float:
+        return self._fitted.details.train_r2
+
+    @property
+    def validation_r2(self) -> float:
+        validation = self._fitted.details.validation
+        return validation.r2 if validation else math.nan
+
+    @property
+    def test_r2(self) -> float:
+        return self._fitted.details.test_r2
+
+    @property
+    def validation_loss(self) -> Floats:
+        """The mean held-out loss after 0, 1, 2, ... rounds, as far as they were tried."""
+        validation = self._fitted.details.validation
+        return validation.path.copy() if validation else np.zeros(0)
+
+    def predict_interval(
+        self, data: Data, level: float = 0.9, *, offset: Any = None, exposure: Any = None
+    ) -> Floats:
+        """(rows, 2): limits that hold the outcome in a share `level` of rows like the training ones.
+
+        They are conformal intervals, from the residuals of the rows that chose the number of trees.
+        """
+        validation, loss = self._fitted.details.validation, self._loss()
+        if self.classes is not None or "event" in self._fitted.layout.roles:
+            raise SettingError("Intervals are for an outcome that is a number or a count.")
+        if validation is None or validation.residuals is None:
+            raise SettingError(
+                "Intervals need held-out rows. Fit with n_estimators='auto', cv or validation."
+            )
+        means = self.predict(data, offset=offset, exposure=exposure)
+        limits = validation.residuals.interval(means, level, spread_of(loss, means) if loss else 1.0)
+        return np.maximum(limits, 0) if self._fitted.predictor.link == "log" else limits
+
+    def staged_predict_raw(self, data: Data, *, offset: Any = None, exposure: Any = None) -> Iterator[Floats]:
+        """`predict_raw` after 1, 2, ... rounds, at the cost of one prediction in all."""
+        table = to_table(data)
+        predictors, added = (
+            read_predictors(table, self._fitted.layout.schema),
+            self._offset_of(table, offset, exposure),
+        )
+        stages = self._fitted.predictor.staged(predictors, range(1, self.n_estimators + 1))
+        return (with_offset(raw, added) for raw in stages)
+
+    def _loss(self) -> Loss | None:
+        """None for a custom loss whose functions were left behind in saving."""
+        given = getattr(self._options, "loss", None)
+        return given if isinstance(given, Loss) else from_saved_name(str(self._fitted.settings.get("loss")))
+
+    def _scored(self, dataset: Dataset, threshold: float = 0.5) -> Scored:
+        return super()._scored(dataset, threshold).under(self._loss())
+
+    def _with_test_scores(self, test: Dataset, loss: Loss) -> BoostDetails:
+        details = replace(self._fitted.details, test_r2=loss.r2(Target.of(test), self._raw_scores(test)))
+        metric = {"squared_error": "r2", "log_loss": "mcfadden_r2"}.get(
+            loss.name, "deviance_r2" if getattr(loss, "power", 0) else None
+        )
+        if metric is None or (test.offset is not None and metric != "deviance_r2"):
+            return details
+        return replace(details, test_interval=measure(metric, self._scored(test)).interval())
+
+    def _path(self) -> Curves | None:
+        return loss_curves(self._fitted, self._loss(), self._problem)
+
+    def _document(self) -> Document:
+        return boost_document(self._fitted)
+
+    def _facts(self) -> dict[str, Any]:
+        influence = self._fitted.predictor.influence(len(self.predictors))
+        return super()._facts() | {
+            "r2": {"train": self.train_r2, "validation": self.validation_r2, "test": self.test_r2},
+            "influence": dict(zip(self.predictors, influence.tolist(), strict=True)),
+        }
+
+
+def _boost_in_place(
+    data: Dataset, options: BoostOptions, marked: Bools | None, start: Ensemble | None
+) -> Boosted:
+    if (pieces := cluster_of(data.predictors)) is None:
+        return fit_boosting(data, options, marked, start)
+    from weald.cluster.boosting import ClusterShards
+
+    check_suits_cluster(options)
+    with ClusterShards(pieces, options.n_jobs) as shards:
+        return fit_boosting(data, options, marked, start, shards.code)
+
+
+def check_suits_cluster(options: BoostOptions) -> None:
+    given = "cox" if options.event is not None else options.loss
+    if given != "auto" and not isinstance(loss := to_loss(given), SmoothLoss):
+        raise SettingError(
+            f"The {loss.name} loss needs all the rows in one process, so it cannot be fitted on a cluster. "
+            "These can: squared_error, log_loss, exponential, poisson, gamma and tweedie."
+        )
+
+
+def _marked_rows(problem: Problem, validation: Any) -> Bools | None:
+    if validation is None or isinstance(validation, int | float):
+        return None
+    training = np.zeros(problem.table.n_rows, np.bool_)
+    training[problem.train.source_rows] = True
+    return read_indicator(problem.table, validation, "validation", training)[problem.train.source_rows]

@@ -1,0 +1,55 @@
+"""What a user should be told about a boosted fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from weald.data.dataset import Dataset
+from weald.engine.trees import LEAF
+from weald.learners.boosting.details import BoostDetails
+from weald.learners.boosting.validation import Splits
+from weald.model.ensemble import Ensemble
+
+
+def fit_warnings(
+    data: Dataset, plan: Any, ensemble: Ensemble, details: BoostDetails, predictors_vary: bool
+) -> list[str]:
+    if np.any(ensemble.trees.column != LEAF):
+        validation = details.validation
+        if details.is_chosen and validation and np.argmin(validation.path) > 0.98 * plan.max_estimators:
+            return [
+                f"warning: the fit was still improving at the cap of {plan.max_estimators:,} trees; "
+                "raise max_estimators or learning_rate"
+            ]
+        return []
+    if plan.n_estimators == 0:
+        return []
+    if data.y.min() == data.y.max():
+        reason = f"{data.outcome.name} is constant"
+    elif not predictors_vary:
+        reason = "every predictor is constant or empty"
+    elif len(data) < 2 * plan.min_samples_leaf or len(data) < plan.min_samples_split:
+        setting = "min_samples_leaf" if len(data) < 2 * plan.min_samples_leaf else "min_samples_split"
+        reason = f"{setting}={getattr(plan, setting)} allows no split of {len(data):,} rows"
+    elif ensemble.n_rounds == 0:
+        reason = "no tree improved the held-out loss"
+    else:
+        reason = "no split meets min_samples_leaf, min_split_gain and the constraints"
+    return [f"warning: the model predicts a constant, because {reason}"]
+
+
+def order_warning(data: Dataset, plan: Any, splits: Splits | None) -> list[str]:
+    """Holding out the last rows is fair only if the rows are in no order."""
+    if splits is None or plan.shuffle or plan.preset != "stata" or data.y.min() == data.y.max():
+        return []
+    sorted_y = np.sort(data.y)
+    ranks = np.searchsorted(sorted_y, data.y, "left") + np.searchsorted(sorted_y, data.y, "right")
+    trend = abs(np.corrcoef(ranks, np.arange(len(data)))[0, 1]) * math.sqrt(len(data))
+    changes = np.count_nonzero(np.diff(data.y))
+    if trend < 3.5 and (len(data) < 30 or changes >= len(np.unique(data.y))):
+        return []
+    return [
+        f"warning: the rows look sorted by {data.outcome.name}, and the last ones "
+        "choose the trees; use shuffle"
+    ]

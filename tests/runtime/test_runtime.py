@@ -1,0 +1,103 @@
+"""Kernels, structs, arithmetic and threads."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from support import ROOT
+from weald.engine.search import count_edges_below, search_tree
+from weald.runtime.hashing import uniform
+from weald.runtime.kernel import kernel
+from weald.runtime.numerics import exp
+from weald.runtime.structs import Struct
+from weald.runtime.threads import checkpoint, in_parallel
+
+
+@kernel
+def fill(x, tree, powers, draws, counts):
+    count_edges_below(tree, x, counts)
+    for i in range(len(x)):
+        powers[i], draws[i] = exp(x[i]), uniform(12345, i)
+
+
+@pytest.mark.parametrize("n_edges", [0, 1, 7, 8, 1000])
+def test_vector_arithmetic_agrees_with_numpy(n_edges):
+    x = np.random.default_rng(0).uniform(-700, 700, 50_001)
+    edges = np.sort(x[:n_edges])
+    powers, draws, counts = np.empty_like(x), np.empty_like(x), np.empty(len(x) + 3, np.int32)
+    fill(x, search_tree(edges), powers, draws, counts)
+    assert_allclose(powers, np.exp(x), rtol=7e-16)
+    assert_array_equal(counts[:-3], np.searchsorted(edges, x))
+    assert_allclose(np.histogram(draws, 10, (0, 1))[0], 5000, atol=300)
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.02
+
+
+class Account(Struct):
+    rate: float
+    n_updates: int
+    amounts: np.ndarray
+
+
+@kernel
+def add_interest(account):
+    account.amounts[1, 2] *= account.rate
+    account.n_updates += account.amounts.shape[1]
+
+
+def test_kernels_and_python_share_a_struct():
+    account = Account(rate=1.5, amounts=np.ones((2, 3)))
+    add_interest(account)
+    account.rate = 2
+    add_interest(account)
+    assert (account.n_updates, account.amounts.tolist()) == (6, [[1, 1, 1], [1, 1, 3]])
+
+
+def test_a_cached_kernel_notices_a_change_in_another_file(tmp_path):
+    package = tmp_path / "weald"
+    shutil.copytree(
+        ROOT / "src/weald/runtime", package / "runtime", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "__init__.py").touch()
+    (package / "caller.py").write_text(
+        "from weald.constant import VALUE\nfrom weald.runtime.kernel import kernel\n@kernel\ndef f(): return VALUE"
+    )
+
+    def run(value):
+        (package / "constant.py").write_text(f"VALUE = {value}")
+        words = [sys.executable, "-B", "-c", "from weald.caller import f; print(f())"]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return int(done.stdout), "compiling" in done.stderr
+
+    assert [run(1), run(1), run(2)] == [(1, True), (1, False), (2, True)]
+
+
+def test_an_error_in_one_thread_stops_the_others():
+    def work(item):
+        while item == 1:
+            checkpoint()
+            time.sleep(0.001)
+        time.sleep(0.02)
+        raise KeyError(item)
+
+    with pytest.raises(KeyError):
+        in_parallel(work, range(100), 2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_ends_a_fit_without_a_traceback():
+    flags = "boost example:nhefs --y wt82_71 --n-estimators 1000000 --verbose"
+    with subprocess.Popen(
+        [sys.executable, "-m", "weald", *flags.split()], stderr=subprocess.PIPE, text=True
+    ) as process:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(4)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1].endswith("weald: interrupted\n")
+    assert process.returncode == 130

@@ -1,0 +1,46 @@
+"""The examples in the README, the docs and the docstrings run."""
+
+import doctest
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import weald
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_a_page_runs(page, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        for line in re.findall(r"^\$ weald (.*)", code.replace("\\\n", " "), re.MULTILINE):
+            result = command(*shlex.split(line, comments=True))
+            assert result.status in (0, None), f"weald {line}: {result.err}"
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in weald.__all__ if ">>>" in (getattr(weald, name).__doc__ or "")]
+)
+def test_a_docstring_runs(name):
+    example = doctest.DocTestParser().get_doctest(
+        getattr(weald, name).__doc__, {"weald": weald, "np": np}, name, None, 0
+    )
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted((ROOT / "docs/benchmarks").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
