@@ -57,7 +57,12 @@ def random_model(shape, seed=0, n_rounds=4, most_splits=12):
     base = np.zeros(n_outputs) if averaged else rng.normal(size=n_outputs)
     outputs = np.tile(np.arange(per_round, dtype=np.int32), n_rounds)
     roles = {"offset": "shift", "exposure": "years"} if link == "log" else {}
-    return model_of(Ensemble(trees, outputs, base, link, np.arange(0, len(trees) + 1, per_round), averaged), SCHEMA, outcome, roles)
+    return model_of(
+        Ensemble(trees, outputs, base, link, np.arange(0, len(trees) + 1, per_round), averaged),
+        SCHEMA,
+        outcome,
+        roles,
+    )
 
 
 def random_tree(rng, n_splits, width, holds_shares):

@@ -26,9 +26,7 @@ def loss_curves(
 ) -> Curves | None:
     """The validation curve is saved with the model. The others need the rows."""
     validation, n_rounds = fitted.details.validation, fitted.predictor.n_rounds
-    first = (
-        fitted.details.first_round
-    )  # Where a continued model's validation began.
+    first = fitted.details.first_round  # Where a continued model's validation began.
     sizes = np.arange(max(n_rounds + 1, first + len(validation.path) if validation else 0))
     scores: dict[str, Floats] = {}
     if problem is not None and loss is not None:
