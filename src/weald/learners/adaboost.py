@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.arrays import Floats, Ints
+from weald.arrays import Floats, Ints, Ints32
 from weald.data.dataset import Dataset
 from weald.engine.deep.grower import Grower
 from weald.engine.trees import Trees
@@ -19,9 +19,10 @@ from weald.errors import SettingError
 from weald.learners.deep import ensemble_of, ranked, resolve_growth, rules_of, votes_of, why_no_split
 from weald.model.checks import check_array
 from weald.model.ensemble import Ensemble
-from weald.model.walk import ends_of_walks, routes_of
+from weald.model.walk import leaves_of, routes_of
 from weald.runtime.kernel import kernel
 from weald.runtime.progress import Progress
+from weald.runtime.simd import load, store
 from weald.runtime.threads import checkpoint
 from weald.settings.adaboost import AdaBoostSettings
 
@@ -88,8 +89,7 @@ def staged_errors(predictor: Ensemble, tree_weights: Floats, data: Dataset) -> F
     for rows in data.predictors.blocks():
         block, staged = data.predictors.block(rows), _StagedError(data, rows)
         for tree, vote in enumerate(tree_weights):
-            ends = ends_of_walks(routes, block, np.arange(len(block)), slice(tree, tree + 1))[0]
-            staged.add(classes[trees.child[ends]], vote)
+            staged.add(classes[leaves_of(routes, block, slice(tree, tree + 1))[0]], vote)
         errors += staged.path
     return errors
 
@@ -99,7 +99,7 @@ class _Rounds:
 
     def __init__(self, data: Dataset, settings: AdaBoostSettings) -> None:
         self._data, self._settings = data, settings
-        self._weight = np.array(data.weights())
+        self._y, self._weight = np.array(data.y), np.array(data.weights())
         self._grower = Grower(ranked(data, settings), data.y, rules_of(settings, data))
         self._rng = np.random.default_rng(settings.seed)
         self.trees: list[Trees] = []
@@ -110,10 +110,10 @@ class _Rounds:
         """The classes that a new tree gives the rows, if it is kept; and the reason to stop, if any."""
         data, n_classes, number = self._data, self._data.outcome.n_classes, len(self.trees) + 1
         self._grower.grow(self._weight, int(self._rng.integers(2**63)))
-        tree, (rows, ends), classes = self._grower.trees(), self._grower.ends(), np.empty(len(data), np.int64)
-        classes[rows] = votes_of(tree.leaf_values, data.outcome).take(tree.child, mode="clip").take(ends)
-        is_wrong = classes != data.y
-        error = float((self._weight * is_wrong).sum()) / len(data)
+        tree, classes = self._grower.trees(), np.empty(len(data), np.int64)
+        class_of_node = votes_of(tree.leaf_values, data.outcome).take(tree.child, mode="clip")
+        right, wrong = _classify(*self._grower.ends(), class_of_node, self._y, self._weight, classes)
+        error = wrong / (right + wrong)
         if error >= 1 - 1 / n_classes - _ROUNDING:
             return None, [f"stopped, as tree {number:,} is no better than chance"]
         # A perfect tree's vote is infinite. It gets that of half a row's error, above all votes before it.
@@ -127,8 +127,8 @@ class _Rounds:
         if not error:
             return classes, [f"stopped, as tree {number:,} classifies every training row correctly"]
         shrink = math.exp(-vote)  # Lowering the rows that are right cannot overflow.
-        weight = self._weight * np.maximum(is_wrong, shrink)
-        self._weight = np.maximum(weight / weight.mean(), _LIGHTEST)
+        scale = len(data) / (wrong + shrink * right)
+        _reweigh(classes, self._y, np.array([shrink * scale, scale]), self._weight)
         return classes, []
 
     def ensemble(self) -> Ensemble:
@@ -148,21 +148,41 @@ class _StagedError:
 
     def __init__(self, data: Dataset, rows: slice = slice(None)) -> None:
         self._y, self._shares = np.array(data.y[rows]), data.weights()[rows] / len(data)
-        self._totals = np.zeros((len(self._y), data.outcome.n_classes))
-        self._leaders = np.zeros(len(self._y), np.int64)
+        self._totals = np.zeros((data.outcome.n_classes, len(self._y)))
+        self._leaders, self._leads = np.zeros(len(self._y), np.int64), np.zeros(len(self._y))
         self.path: list[float] = []
 
     def add(self, classes: Ints, vote: float) -> None:
-        self.path.append(_add_votes(classes, vote, self._y, self._shares, self._totals, self._leaders))
+        self.path.append(_add_votes(classes, vote, self._y, self._shares, self._totals, self._leaders, self._leads))
 
 
 @kernel
-def _add_votes(classes: Ints, vote: float, y: Floats, shares: Floats, totals: Floats, leaders: Ints) -> float:
+def _classify(rows: Ints32, ends: Ints32, class_of_node: Ints, y: Floats, weight: Floats, classes: Ints) -> tuple[float, float]:
+    """Write each row's class, and return the weight of those that are right and of those that are wrong."""
+    for i in range(len(rows)):
+        store(classes, rows[i], load(class_of_node, ends[i]))
+    right = wrong = 0.0
+    for row in range(len(y)):
+        missed = weight[row] * (classes[row] != y[row])
+        right, wrong = right + (weight[row] - missed), wrong + missed
+    return right, wrong
+
+
+@kernel
+def _reweigh(classes: Ints, y: Floats, if_right_and_wrong: Floats, weight: Floats) -> None:
+    for row in range(len(y)):
+        weight[row] = max(weight[row] * load(if_right_and_wrong, classes[row] != y[row]), _LIGHTEST)
+
+
+@kernel
+def _add_votes(classes: Ints, vote: float, y: Floats, shares: Floats, totals: Floats, leaders: Ints, leads: Floats) -> float:
     """Only the class that gains the vote can take the lead. Returns the shares of the rows that are wrong."""
     error = 0.0
     for row in range(len(classes)):
-        gainer, leader = classes[row], leaders[row]
-        totals[row, gainer] += vote
-        leaders[row] = leader + (gainer - leader) * (totals[row, gainer] > totals[row, leader])
-        error += shares[row] * (leaders[row] != y[row])
+        gainer, lead = classes[row], leads[row]
+        total = load(totals, gainer * len(classes) + row) + vote
+        store(totals, gainer * len(classes) + row, total)
+        leader = leaders[row] + (gainer - leaders[row]) * (total > lead)
+        leaders[row], leads[row] = leader, max(total, lead)
+        error += shares[row] * (leader != y[row])
     return error

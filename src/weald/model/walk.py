@@ -5,35 +5,26 @@ group of rows descends together, a level at a time and without branches, and the
 """
 
 import math
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.engine.trees import LEAF, Trees
 from weald.runtime.kernel import inlined, kernel, subkernel
+from weald.runtime.simd import bits_float, float_bits, load, prefetch, store
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
-Records = NDArray[Any]
-
 _CELLS_PER_BLOCK = 2**19
-_FEWEST_ROWS_PER_BLOCK = 256
-_WALKS_PER_CALL = 2**16
+_WALKS_PER_CALL = 2**15
+_WALKS_PER_ROUND = 2**22
 _ROWS_TOGETHER = 256
 _LEVELS_AT_ONCE = 5
 _NODES_WORTH_A_WALK = 32
-
-_STEP = np.dtype([("test", "f8"), ("child", "u4"), ("column", "i4")], align=True)
-"""A node in one piece. A value above `test` goes right, and a leaf leads to itself.
-
-For a set of levels `column` is inverted, and `test` has a bit for each level that goes right; the last stands
-for all further levels and for gaps. Where that will not do, `test` is NaN and the `Routes` decide.
-"""
+_LEAVES_AHEAD = 8
 _LAST_BIT = 63
-
-_WALKER = np.dtype([("first_cell", "u8"), ("node", "u4"), ("position", "u4")], align=True)
 
 
 class Routes(NamedTuple):
@@ -56,43 +47,44 @@ def routes_of(trees: Trees, is_category: Bools) -> Routes:
 def add_by_walking(
     trees: Trees, tree_output: Ints32, predictors: Predictors, n_threads: int, total: Floats
 ) -> None:
-    """Add each tree's leaf values to `total`, (rows, outputs)."""
-    routes = routes_of(trees, predictors.schema.is_category)
+    """Add each tree's leaf values to `total`, (rows, outputs). Threads take blocks of rows, or else trees."""
+    routes, all_blocks = routes_of(trees, predictors.schema.is_category), walking_blocks(predictors)
+    n_within = n_threads if len(all_blocks) < 2 * n_threads else 1
 
     def add_block(rows: slice) -> None:
         block = predictors.block(rows)
-        every_row = np.arange(len(block))
-        for some in blocks(len(trees), max(1, _WALKS_PER_CALL // len(block))):
+        for some in blocks(len(trees), max(1, _WALKS_PER_ROUND // len(block))):
             checkpoint()
-            ends = ends_of_walks(routes, block, every_row, some)
-            add_leaf_values(trees.child, trees.leaf_values, tree_output[some], ends, every_row, total[rows])
+            leaves = leaves_of(routes, block, some, n_within)
+            add = partial(_add_leaf_values, trees.leaf_values, tree_output[some], leaves, total[rows])
+            n_parts = min(n_within, 1 + leaves.size * trees.width // (8 * _WALKS_PER_CALL))
+            parts = blocks(len(block), math.ceil(len(block) / n_parts))
+            in_parallel(add, parts, n_parts)
 
-    in_parallel(add_block, walking_blocks(predictors, n_threads), n_threads)
-
-
-def walking_blocks(predictors: Predictors, n_threads: int) -> list[slice]:
-    """Equal runs of rows for the threads: long, so that each tree is fetched seldom, but within the cache."""
-    n_blocks = n_threads * math.ceil(len(predictors) * predictors.n_columns / (_CELLS_PER_BLOCK * n_threads))
-    return blocks(len(predictors), max(_FEWEST_ROWS_PER_BLOCK, math.ceil(len(predictors) / max(1, n_blocks))))
+    in_parallel(add_block, all_blocks, n_threads // n_within)
 
 
-def leaves_of(routes: Routes, block: Floats) -> Ints32:
-    """The leaf of each row of `block` in each tree, as a row of the leaf values: (trees, rows)."""
-    every_tree = slice(0, len(routes.tree_start) - 1)
-    return routes.child[ends_of_walks(routes, block, np.arange(len(block)), every_tree)]
+def walking_blocks(predictors: Predictors) -> list[slice]:
+    """Equal runs of rows: long, so that each tree is fetched seldom, but within the cache."""
+    n_blocks = max(1, round(len(predictors) * predictors.n_columns / _CELLS_PER_BLOCK))
+    return blocks(len(predictors), max(1, math.ceil(len(predictors) / n_blocks)))
 
 
-def ends_of_walks(routes: Routes, block: Floats, rows: Ints, trees: slice = slice(0, 1)) -> Ints32:
-    """The node at which each of some `rows` of `block` ends in each of `trees`: (trees, rows)."""
-    ends = np.empty((trees.stop - trees.start, len(rows)), np.int32)
-    starts = routes.tree_start[trees.start : trees.stop + 1]
-    n_nodes = int((starts[1:] - starts[:-1]).max())
-    steps = np.empty(n_nodes if n_nodes <= _NODES_WORTH_A_WALK * len(rows) else 0, _STEP)
-    if len(steps):
-        _walk_together(routes, trees.start, block, rows, steps, np.empty(_ROWS_TOGETHER, _WALKER), ends)
-    else:
-        _walk_one_by_one(routes, trees.start, block, rows, ends)
-    return ends
+def leaves_of(routes: Routes, block: Floats, trees: slice = slice(None), n_threads: int = 1) -> Ints32:
+    """For each of some trees and each row of `block`, its leaf's row of the leaf values: (trees, rows)."""
+    roots = routes.tree_start[:-1][trees]
+    n_nodes = int((routes.tree_start[1:][trees] - roots).max())
+    first_tree, leaves = trees.start or 0, np.empty((len(roots), len(block)), np.int32)
+
+    def walk(some: slice) -> None:
+        if n_nodes > _NODES_WORTH_A_WALK * len(block):
+            _walk_one_by_one(routes, first_tree + some.start, block, leaves[some])
+        else:
+            steps, walkers = np.empty(2 * n_nodes), np.empty((3, _ROWS_TOGETHER), np.int64)
+            _walk_together(routes, first_tree + some.start, block, steps, steps.view(np.int32), walkers, leaves[some])
+
+    in_parallel(walk, blocks(len(roots), max(1, _WALKS_PER_CALL // max(1, len(block)))), n_threads)
+    return leaves
 
 
 @inlined
@@ -122,93 +114,113 @@ def find_leaf(routes: Routes, tree: int, row: Floats) -> int:
 
 
 @kernel
-def add_leaf_values(
-    child: Ints32, leaf_values: Floats, tree_output: Ints32, ends: Ints32, rows: Ints, total: Floats
-) -> None:
-    """Add to `total[rows]` the values of the leaves at `ends`, (trees, rows)."""
-    for tree in range(len(ends)):
-        output = tree_output[tree]
-        for i in range(len(rows)):
-            leaf, row = np.uint32(child[np.uint32(ends[tree, i])]), np.uint64(rows[i])
-            if leaf_values.shape[1] == 1:
-                total[row, np.uint32(output)] += leaf_values[leaf, 0]
-            else:
-                for k in range(leaf_values.shape[1]):
-                    total[row, np.uint64(output + k)] += leaf_values[leaf, k]
+def _add_leaf_values(values: Floats, tree_output: Ints32, leaves: Ints32, total: Floats, rows: slice) -> None:
+    first, stop = rows.start, rows.stop
+    width, n_outputs = values.shape[1], total.shape[1]
+    for tree in range(len(leaves)):
+        of_tree, output = leaves[tree], tree_output[tree]
+        if width == 1:
+            for row in range(first, stop):
+                place = row * n_outputs + output
+                store(total, place, load(total, place) + load(values, load(of_tree, row)))
+            continue
+        for row in range(first, stop):
+            ahead = load(of_tree, min(row + _LEAVES_AHEAD, stop - 1)) * width
+            for k in range(0, width, 8):
+                prefetch(values, ahead + k)
+            place, leaf = row * n_outputs + output, load(of_tree, row) * width
+            for k in range(width):
+                store(total, place + k, load(total, place + k) + load(values, leaf + k))
 
 
 @kernel
-def _walk_one_by_one(routes: Routes, first_tree: int, block: Floats, rows: Ints, ends: Ints32) -> None:
-    for tree in range(len(ends)):
-        for i in range(len(rows)):
-            ends[tree, i] = find_leaf(routes, first_tree + tree, block[rows[i]])
+def _walk_one_by_one(routes: Routes, first_tree: int, block: Floats, leaves: Ints32) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(block)):
+            leaves[tree, row] = routes.child[find_leaf(routes, first_tree + tree, block[row])]
 
 
 @kernel
 def _walk_together(
-    routes: Routes, first_tree: int, block: Floats, rows: Ints, steps: Records, walkers: Records, ends: Ints32
+    routes: Routes, first_tree: int, block: Floats, tests: Floats, links: Ints32, walkers: Ints, leaves: Ints32
 ) -> None:
-    for tree in range(len(ends)):
-        root = routes.tree_start[first_tree + tree]
-        has_sets = _pack(routes, root, routes.tree_start[first_tree + tree + 1], steps)
+    """`walkers` are, for the rows on their way: each one's step, its first cell, and its number."""
+    steps, cells, rows = walkers[0], walkers[1], walkers[2]
+    for tree in range(len(leaves)):
+        root, of_tree = routes.tree_start[first_tree + tree], leaves[tree]
+        has_sets = _pack(routes, root, routes.tree_start[first_tree + tree + 1], tests, links)
         n_walking = n_started = 0
-        while n_walking or n_started < len(rows):
-            while n_walking < len(walkers) and n_started < len(rows):
-                walker = walkers[np.uint64(n_walking)]
-                walker.first_cell = rows[np.uint64(n_started)] * block.shape[1]
-                walker.node, walker.position = 0, n_started
+        while n_walking or n_started < len(block):
+            while n_walking < len(steps) and n_started < len(block):
+                store(steps, n_walking, 0)
+                store(cells, n_walking, n_started * block.shape[1])
+                store(rows, n_walking, n_started)
                 n_walking, n_started = n_walking + 1, n_started + 1
-            for _ in range(_LEVELS_AT_ONCE):
-                _descend(routes, root, block, steps, has_sets, walkers[:n_walking])
+            _descend(routes, root, block, tests, links, has_sets, steps[:n_walking], cells)
             n_before, n_walking = n_walking, 0
             for i in range(n_before):
-                node = walkers[i].node
-                ends[tree, walkers[i].position] = root + node
-                walkers[np.uint64(n_walking)] = walkers[i]
-                n_walking += steps[node].child != node
+                step, row = load(steps, i), load(rows, i)
+                store(of_tree, row, step)
+                store(steps, n_walking, step)
+                store(cells, n_walking, load(cells, i))
+                store(rows, n_walking, row)
+                n_walking += load(links, 2 * step + 2) != step
+        for row in range(len(block)):
+            of_tree[row] = load(routes.child, root + (of_tree[row] >> 1))
 
 
 @subkernel
 def _descend(
-    routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walkers: Records
+    routes: Routes, root: int, block: Floats, tests: Floats, links: Ints32, has_sets: bool, steps: Ints, cells: Ints
 ) -> None:
-    """Take each walker down a level. Trees without sets have a loop of their own, half as long."""
-    if has_sets:
-        for i in range(len(walkers)):
-            _step(routes, root, block, steps, True, walkers[i])
-    else:
-        for i in range(len(walkers)):
-            _step(routes, root, block, steps, False, walkers[i])
+    """Take each walker down a few levels. Trees without sets have a loop of their own, half as long."""
+    for _ in range(_LEVELS_AT_ONCE):
+        for i in range(0 if has_sets else len(steps)):
+            step = steps[i]
+            value, test = load(block, load(cells, i) + load(links, 2 * step + 3)), load(tests, step)
+            steps[i] = load(links, 2 * step + 2) + 2 * (value > test)
+            if math.isnan(value) | math.isnan(test):
+                steps[i] = _step_by_routes(routes, root, step, value)
+        for i in range(len(steps) if has_sets else 0):
+            step = steps[i]
+            column, test = load(links, 2 * step + 3), load(tests, step)
+            by_bits = column < 0
+            value = load(block, load(cells, i) + (~column if by_bits else column))
+            bit = float_bits(test) >> (int(value if value < _LAST_BIT else _LAST_BIT) & _LAST_BIT) & by_bits
+            steps[i] = load(links, 2 * step + 2) + 2 * (bit | ((value > test) > by_bits))
+            if (math.isnan(value) | math.isnan(test)) > by_bits:
+                steps[i] = _step_by_routes(routes, root, step, value)
 
 
 @inlined
-def _step(routes: Routes, root: int, block: Floats, steps: Records, has_sets: bool, walker: Any) -> None:
-    step = steps[walker.node]
-    by_bits = has_sets & (step.column < 0)
-    value = block[0, walker.first_cell + np.uint32(~step.column if by_bits else step.column)]
-    level = np.int64(value if value < _LAST_BIT else _LAST_BIT) & _LAST_BIT
-    bit, threshold = np.float64(step.test).view(np.int64) >> level & by_bits, step.test
-    right = bit | ((not value <= threshold) > by_bits)
-    if (math.isnan(value) | math.isnan(threshold)) > by_bits:
-        right = step.child != walker.node and not goes_left(routes, root + walker.node, value)
-    walker.node = step.child + right
+def _step_by_routes(routes: Routes, root: int, step: int, value: float) -> int:
+    node = root + (step >> 1)
+    if routes.column[node] == LEAF:
+        return step
+    return 2 * (routes.child[node] - root + (not goes_left(routes, node, value)))
 
 
 @inlined
-def _pack(routes: Routes, root: int, stop: int, steps: Records) -> bool:
-    """Copy a tree into `steps`, and return whether any of them has bits for levels."""
+def _pack(routes: Routes, root: int, stop: int, tests: Floats, links: Ints32) -> bool:
+    """Copy each node into 16 bytes, which `tests` and `links` both view: its test, left child and column.
+
+    A *step* is a node's place in `tests`. A value above the test goes right, and a leaf leads to itself. For a
+    set of levels the column is inverted, and the test has a bit for each level that goes right; the last bit
+    stands for all further levels and for gaps. Where that will not do, the test is NaN and `routes` decide.
+    Returns whether any test is by bits.
+    """
     has_sets = False
     for i in range(stop - root):
-        node, step = np.uint64(root + i), steps[i]
-        column, child, threshold = routes.column[node], routes.child[node] - root, routes.threshold[node]
-        is_leaf = column == LEAF
-        step.test = max(threshold, (-math.inf, math.inf)[np.int64(is_leaf)])
-        step.child, step.column = child + (i - child) * is_leaf, column + is_leaf
+        column, child = load(routes.column, root + i), load(routes.child, root + i) - root
+        threshold, is_leaf = load(routes.threshold, root + i), column == LEAF
+        store(tests, 2 * i, bits_float(float_bits(threshold) * (not is_leaf) | float_bits(math.inf) * is_leaf))
+        store(links, 4 * i + 2, 2 * (child + (i - child) * is_leaf))
+        store(links, 4 * i + 3, column + is_leaf)
         if routes.is_category[np.uint32(column + is_leaf)] > is_leaf:
             first, last = routes.set_start[int(threshold)], routes.set_start[int(threshold) + 1] - 1
-            step.test, going_right = math.nan, -1
+            tests[2 * i], going_right = math.nan, -1
             if last < first or routes.set_levels[last] < _LAST_BIT:
                 for place in range(first, last + 1):
                     going_right ^= 1 << routes.set_levels[place]
-                step.test, step.column, has_sets = np.int64(going_right).view(np.float64), ~column, True
+                tests[2 * i], links[4 * i + 3], has_sets = bits_float(going_right), ~column, True
     return has_sets

@@ -7,7 +7,7 @@ from weald.data.dataset import Dataset
 from weald.engine.trees import LEAF, Trees
 from weald.learners.deep import plain_losses
 from weald.learners.forest.bags import Bags
-from weald.model.walk import ends_of_walks, routes_of
+from weald.model.walk import leaves_of, routes_of
 from weald.runtime.kernel import kernel
 from weald.runtime.progress import Progress
 from weald.runtime.threads import checkpoint, in_parallel
@@ -84,8 +84,8 @@ def permutation_importance(
     weight = data.weights()
 
     def loss(tree: int, block: Floats, rows: Ints) -> float:
-        ends = ends_of_walks(routes, block, np.arange(len(rows)), slice(tree, tree + 1))[0]
-        losses = plain_losses(trees.leaf_values[trees.child[ends]], data.y[rows], data.outcome)
+        leaves = leaves_of(routes, block, slice(tree, tree + 1))[0]
+        losses = plain_losses(trees.leaf_values[leaves], data.y[rows], data.outcome)
         return float((losses * weight[rows]).sum())
 
     def rises_in(tree: int) -> Floats:

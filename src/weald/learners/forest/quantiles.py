@@ -47,7 +47,7 @@ class LeafOutcomes:
             leaves[:] = np.sort(leaves.astype(np.int64) << 32 | np.arange(len(data))) & 0xFFFFFFFF
             return sizes
 
-        in_parallel(find_leaves, walking_blocks(predictors, n_threads), n_threads)
+        in_parallel(find_leaves, walking_blocks(predictors), n_threads)
         start = np.concatenate([[0], *in_parallel(sort_by_leaf, members, n_threads)])
         return cls(data.y[order], data.weights()[order], start.cumsum(), members.ravel())
 
