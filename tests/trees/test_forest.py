@@ -79,8 +79,27 @@ def test_balanced_class_weights_draw_the_classes_equally_and_find_the_rare_one()
     is_rare = y > np.quantile(y, 0.95)
     plain, balanced = (weald.forest(X, is_rare, n_estimators=60, class_weight=w) for w in (None, "balanced"))
     bags = balanced._fitted.details.bags
-    assert_array_equal(np.bincount(is_rare, bags.draw(0, bags.places(is_rare))[0]), [75, 75])
+    assert_array_equal(np.bincount(is_rare, bags.draw(0, bags.places(balanced._problem.train))[0]), [75, 75])
     assert np.mean(plain.oob_prediction[is_rare]) < 0.5 < 0.75 < np.mean(balanced.oob_prediction[is_rare])
+
+
+def test_whole_groups_are_out_of_bag_so_twins_do_not_flatter_the_score():
+    rng, family = np.random.default_rng(0), np.arange(600) // 3
+    X, y = rng.normal(size=(200, 3))[family], rng.normal(size=200)[family]
+    assert weald.forest(X, y, n_estimators=50).oob_error < 0.5 * y.var()
+    assert weald.forest(X, y, n_estimators=50, groups=family).oob_error > y.var()
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_rows_held_out_end_where_prediction_sends_them(splitter):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"x": rng.normal(size=2000), "few": rng.integers(9, size=2000), "many": rng.integers(700, size=2000)}
+    )
+    X = X.astype({"few": str, "many": str}).mask(rng.random(X.shape) < 0.05)
+    fit = weald.forest(X, rng.normal(size=2000), n_estimators=1, splitter=splitter)
+    unseen = counts_by_tree(fit)[0] == 0
+    assert_array_equal(fit.oob_prediction[unseen], fit.predict(X)[unseen])
 
 
 def test_defaults_are_breimans():

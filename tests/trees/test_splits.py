@@ -96,6 +96,7 @@ def test_large_trees_equal_scikit_learns(criterion, n_classes, limit):
     X[:, 2] = X[:, 2].round(1)
     signal, w = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=6000), rng.uniform(0.5, 2, 6000)
     y = np.digitize(signal, np.linspace(-1, 1, n_classes - 1)) if n_classes else np.exp(signal / 3)
+    X[rng.random(X.shape) < [0.1, 0.1, 0, 0.7]] = np.nan
     options = {"criterion": criterion, "min_samples_leaf": 5, **limit}
     peer = (sklearn_tree.DecisionTreeClassifier if n_classes else sklearn_tree.DecisionTreeRegressor)(
         **options
@@ -113,6 +114,16 @@ def test_many_levels_and_classes_are_ordered_soundly():
     X, y = {"code": [f"L{i}" for i in level]}, np.random.default_rng(0).integers(5, size=300)[level]
     fit = weald.tree(X, y, criterion="gini", max_leaf_nodes=5)
     assert_array_equal(fit.predict(X), y)
+
+
+def test_the_best_set_of_thousands_of_levels_is_a_cut_in_their_means():
+    rng = np.random.default_rng(0)
+    level, y = rng.integers(2000, size=9000), rng.normal(size=9000)
+    means = pd.Series(y).groupby(level).transform("mean").to_numpy()
+    by_set, by_mean = (
+        weald.tree({"x": x}, y, max_depth=1).predict({"x": x}) for x in (level.astype(str), means)
+    )
+    assert_allclose(by_set, by_mean)
 
 
 def test_ties_go_to_the_first_column_and_the_lowest_threshold():

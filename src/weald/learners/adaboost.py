@@ -153,11 +153,15 @@ class _StagedError:
         self.path: list[float] = []
 
     def add(self, classes: Ints, vote: float) -> None:
-        self.path.append(_add_votes(classes, vote, self._y, self._shares, self._totals, self._leaders, self._leads))
+        self.path.append(
+            _add_votes(classes, vote, self._y, self._shares, self._totals, self._leaders, self._leads)
+        )
 
 
 @kernel
-def _classify(rows: Ints32, ends: Ints32, class_of_node: Ints, y: Floats, weight: Floats, classes: Ints) -> tuple[float, float]:
+def _classify(
+    rows: Ints32, ends: Ints32, class_of_node: Ints, y: Floats, weight: Floats, classes: Ints
+) -> tuple[float, float]:
     """Write each row's class, and return the weight of those that are right and of those that are wrong."""
     for i in range(len(rows)):
         store(classes, rows[i], load(class_of_node, ends[i]))
@@ -175,7 +179,9 @@ def _reweigh(classes: Ints, y: Floats, if_right_and_wrong: Floats, weight: Float
 
 
 @kernel
-def _add_votes(classes: Ints, vote: float, y: Floats, shares: Floats, totals: Floats, leaders: Ints, leads: Floats) -> float:
+def _add_votes(
+    classes: Ints, vote: float, y: Floats, shares: Floats, totals: Floats, leaders: Ints, leads: Floats
+) -> float:
     """Only the class that gains the vote can take the lead. Returns the shares of the rows that are wrong."""
     error = 0.0
     for row in range(len(classes)):

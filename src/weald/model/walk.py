@@ -81,7 +81,9 @@ def leaves_of(routes: Routes, block: Floats, trees: slice = slice(None), n_threa
             _walk_one_by_one(routes, first_tree + some.start, block, leaves[some])
         else:
             steps, walkers = np.empty(2 * n_nodes), np.empty((3, _ROWS_TOGETHER), np.int64)
-            _walk_together(routes, first_tree + some.start, block, steps, steps.view(np.int32), walkers, leaves[some])
+            _walk_together(
+                routes, first_tree + some.start, block, steps, steps.view(np.int32), walkers, leaves[some]
+            )
 
     in_parallel(walk, blocks(len(roots), max(1, _WALKS_PER_CALL // max(1, len(block)))), n_threads)
     return leaves
@@ -142,7 +144,13 @@ def _walk_one_by_one(routes: Routes, first_tree: int, block: Floats, leaves: Int
 
 @kernel
 def _walk_together(
-    routes: Routes, first_tree: int, block: Floats, tests: Floats, links: Ints32, walkers: Ints, leaves: Ints32
+    routes: Routes,
+    first_tree: int,
+    block: Floats,
+    tests: Floats,
+    links: Ints32,
+    walkers: Ints,
+    leaves: Ints32,
 ) -> None:
     """`walkers` are, for the rows on their way: each one's step, its first cell, and its number."""
     steps, cells, rows = walkers[0], walkers[1], walkers[2]
@@ -171,7 +179,14 @@ def _walk_together(
 
 @subkernel
 def _descend(
-    routes: Routes, root: int, block: Floats, tests: Floats, links: Ints32, has_sets: bool, steps: Ints, cells: Ints
+    routes: Routes,
+    root: int,
+    block: Floats,
+    tests: Floats,
+    links: Ints32,
+    has_sets: bool,
+    steps: Ints,
+    cells: Ints,
 ) -> None:
     """Take each walker down a few levels. Trees without sets have a loop of their own, half as long."""
     for _ in range(_LEVELS_AT_ONCE):
@@ -204,16 +219,18 @@ def _step_by_routes(routes: Routes, root: int, step: int, value: float) -> int:
 def _pack(routes: Routes, root: int, stop: int, tests: Floats, links: Ints32) -> bool:
     """Copy each node into 16 bytes, which `tests` and `links` both view: its test, left child and column.
 
-    A *step* is a node's place in `tests`. A value above the test goes right, and a leaf leads to itself. For a
-    set of levels the column is inverted, and the test has a bit for each level that goes right; the last bit
-    stands for all further levels and for gaps. Where that will not do, the test is NaN and `routes` decide.
+    A *step* is a node's place in `tests`. A value above the test goes right, and a leaf leads to itself.
+    For a set of levels the column is inverted, and the test has a bit for each level that goes right; the
+    last stands for all further levels and gaps. Where that will not do, the test is NaN and `routes` decide.
     Returns whether any test is by bits.
     """
     has_sets = False
     for i in range(stop - root):
         column, child = load(routes.column, root + i), load(routes.child, root + i) - root
         threshold, is_leaf = load(routes.threshold, root + i), column == LEAF
-        store(tests, 2 * i, bits_float(float_bits(threshold) * (not is_leaf) | float_bits(math.inf) * is_leaf))
+        store(
+            tests, 2 * i, bits_float(float_bits(threshold) * (not is_leaf) | float_bits(math.inf) * is_leaf)
+        )
         store(links, 4 * i + 2, 2 * (child + (i - child) * is_leaf))
         store(links, 4 * i + 3, column + is_leaf)
         if routes.is_category[np.uint32(column + is_leaf)] > is_leaf:

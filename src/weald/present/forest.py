@@ -16,7 +16,8 @@ def forest_document(fitted: Fitted[Ensemble, ForestDetails]) -> Document:
     settings, bags, trees = fitted.settings, fitted.details.bags, fitted.predictor.trees
     n_tried, n_columns = settings.get("max_features"), len(fitted.layout.schema)
     name = "Bagged trees" if n_tried == n_columns else "Random forest"
-    rows = f"{sum(bags.draws):,} rows drawn {'with' if bags.with_replacement else 'without'} replacement"
+    rows = counted(sum(bags.draws), "group" if bags.by_group else "row")
+    rows += f" drawn {'with' if bags.with_replacement else 'without'} replacement"
     rows += ", by class" if len(bags.sizes) > 1 else ""
     leaves = counted(round(len(trees.leaf_values) / len(trees)), "leaf", "leaves")
     gains = gain_blocks(fitted)

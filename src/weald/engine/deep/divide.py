@@ -23,7 +23,7 @@ from weald.engine.deep.vectors import (
 )
 from weald.engine.trees import gaps_go_left, midpoint
 from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, store
+from weald.runtime.simd import load, prefetch, store
 
 _TIDY_DIGITS = 12
 
@@ -32,6 +32,7 @@ _TIDY_DIGITS = 12
 def divide_by_threshold(search: Search, tree: Sapling, number: int, node: Record) -> None:
     column, values = search.table.columns[search.best_column], search.table.values
     place, origin = place_of(search, column), column.first_value
+    prefetch(values, origin + search.best_rank)
     highest_left, lowest_right, n_left, n_right = octet(0), octet(column.gap_rank), 0, 0
     best_rank, also_left = search.best_rank, column.gap_rank if search.gaps_left > 0 else NONE
     for i in range(node.start, node.stop, OCTET):

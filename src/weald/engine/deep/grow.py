@@ -112,7 +112,7 @@ def _examine(search: Search, tree: Sapling, number: int) -> None:
     has_room = node.depth < limits.max_depth and tree.n_nodes < limits.max_nodes
     if squares > 0 and has_room and search.n_rows >= max(limits.min_split, 2 * limits.min_leaf):
         search.seed = mix(tree.seed, number)
-        search.gain = max(limits.min_gain, TIE_TOLERANCE**2 * squares * search.screen)
+        search.gain = max(limits.min_gain, TIE_TOLERANCE**2 * squares * min(search.screen, 1 / TIE_TOLERANCE))
         search.ceiling = squares * search.screen if limits.criterion == SQUARES else math.inf
         search_node(search, int64(node.start))
     tree.n_values += search.best_column == NONE or limits.values_everywhere != 0

@@ -143,10 +143,12 @@ class Grower:
         n_quads = 2 + n_classes // QUAD if n_classes > 2 else 1
         n_keys, n_cells = n_rows + 2 * OCTET, max(MOST_CELLS, min(n_levels, n_rows + OCTET)) + OCTET
         n_runs = min(n_rows, _DEEPEST_ZOOM * (MOST_CELLS + OCTET))
-        tallies = {"whole": 1, "gaps": 1, "cells": 2 * n_cells, "sums": n_cells, "left_of_run": n_runs}
-        numbers = {"rows": n_keys, "slots": n_rows, "ranks": 2 * n_keys, "members": 2 * n_keys}
-        numbers |= {"cell_of": n_keys, "spare": n_keys, "top_ranks": n_cells, "cursors": n_cells}
-        numbers |= {"order": max(n_cells, n_classes), "cell_of_level": n_levels, "best_levels": n_levels}
+        tallies = dict.fromkeys(["whole", "gaps", "loadings", "next_loadings"], 1)
+        tallies |= {"cells": 2 * n_cells, "sums": n_cells, "left_of_run": n_runs}
+        numbers = dict.fromkeys(["rows", "slots", "cell_of", "spare"], n_keys)
+        numbers |= dict.fromkeys(["ranks", "members"], 2 * n_keys)
+        numbers |= dict.fromkeys(["top_ranks", "cursors", "level_of_cell", "order"], n_cells)
+        numbers |= {"cell_of_level": n_levels, "best_levels": n_levels, "class_of_slot": n_classes}
         return Search(
             table=self._table,
             limits=self._limits,

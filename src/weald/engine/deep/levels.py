@@ -40,11 +40,11 @@ def search_levels(search: Search, n_keys: int, skipped: int) -> None:
     # All that is not listed goes right, so the right must be the side of any gaps, or else the heavier one.
     lists_first = not search.left_is_heavier
     for place in range(n_levels):
-        if load(search.cursors, load(search.order, place)) == search.gap_rank:
+        if load(search.level_of_cell, load(search.order, place)) == search.gap_rank:
             lists_first = place >= n_left
     first, search.n_best_levels = (0, n_left) if lists_first else (n_left, n_levels - n_left)
     for i in range(search.n_best_levels):
-        store(search.best_levels, i, load(search.cursors, load(search.order, first + i)))
+        store(search.best_levels, i, load(search.level_of_cell, load(search.order, first + i)))
     if not lists_first:
         search.left_mean, search.right_mean = search.right_mean, search.left_mean
 
@@ -69,24 +69,24 @@ def sort_places(search: Search, size: int) -> None:
 
 @inlined
 def _fill_by_level(search: Search, n_keys: int, skipped: int) -> int:
-    """Returns the number of cells, whose levels are in `cursors`. Absent levels get none if they are many."""
+    """Returns the number of cells, whose levels are in `level_of_cell`. Of many, absent ones get none."""
     n_cells, skipped_cell = search.gap_rank + 1, skipped
     if n_cells <= n_keys + OCTET:
         for i in range(0, n_keys, OCTET):
             put(search.cell_of, i, get(search.ranks, i))
         for cell in range(n_cells):
-            store(search.cursors, cell, cell)
+            store(search.level_of_cell, cell, cell)
     else:
-        n_cells, skipped_cell, search.cursors[0] = 1, 0, skipped
+        n_cells, skipped_cell, search.level_of_cell[0] = 1, 0, skipped
         for i in range(n_keys):
             level = load(search.ranks, i)
             cell = load(search.cell_of_level, level)
-            store(search.cursors, n_cells, level)
+            store(search.level_of_cell, n_cells, level)
             cell, n_cells = cell + n_cells * (cell == 0), n_cells + (cell == 0)
             store(search.cell_of_level, level, cell)
             store(search.cell_of, i, cell)
         for cell in range(1, n_cells):
-            store(search.cell_of_level, load(search.cursors, cell), 0)
+            store(search.cell_of_level, load(search.level_of_cell, cell), 0)
     fill_cells(search, 0, n_keys, n_cells)
     if n_keys < search.n_rows:
         add_skipped(search, n_cells, skipped_cell)
@@ -153,8 +153,8 @@ def _score_levels(search: Search, n_levels: int) -> None:
 
 @inlined
 def _score_along_principal_component(search: Search, n_levels: int) -> None:
-    """By power iteration. The loadings are in `gaps`, and their successors gather in `by_slot`."""
-    n_quads, loadings, improved = search.n_quads, search.gaps, search.by_slot
+    """By power iteration, from a fixed start."""
+    n_quads, loadings, improved = search.n_quads, search.loadings, search.next_loadings
     for place in range(QUAD, QUAD * n_quads):
         store(loadings, place, uniform(0, place))
     for _ in range(_POWER_ITERATIONS):

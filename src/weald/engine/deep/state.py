@@ -115,6 +115,7 @@ class Search(Struct):
     items: Floats
     slots: Ints32
     slot_of_class: Ints
+    class_of_slot: Ints32
     by_slot: Floats
     centre: float
     farthest: float  # No y is further from the mean.
@@ -137,7 +138,7 @@ class Search(Struct):
     scores: Floats
     excess: Floats
     top_ranks: Ints32
-    cursors: Ints32
+    cursors: Ints32  # First whether a cell is open to a closer look, and then where its keys go.
     spare: Ints32
 
     # Runs of keys that wait for a closer look: where each starts and stops, and the tally left of it.
@@ -147,7 +148,10 @@ class Search(Struct):
 
     # The levels of a category.
     cell_of_level: Ints32
+    level_of_cell: Ints32
     order: Ints32
+    loadings: Floats
+    next_loadings: Floats
     heap: Records
 
     # The best split so far: ranks up to `best_rank` go left, or the levels `best_levels[:n_best_levels]`.

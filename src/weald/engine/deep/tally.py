@@ -54,7 +54,7 @@ def tally_classes(search: Search, node: Record, shares: Floats) -> float:
     for label in range(len(shares)):
         shares[label] = 0.0
     for slot in range(n_slots):
-        label = load(search.order, slot)
+        label = load(search.class_of_slot, slot)
         store(shares, label, load(search.whole, QUAD + slot) / node_weight)
         store(search.slot_of_class, label, NONE)
     squares, second = squares / node_weight, load(search.whole, QUAD + 1) / node_weight
@@ -81,7 +81,7 @@ def tally_classes(search: Search, node: Record, shares: Floats) -> float:
 
 @inlined
 def _weigh_classes(search: Search, start: int) -> int:
-    """Give slots to the node's classes, list them in `order`, and return their number."""
+    """Give slots to the node's classes, sum their weights in `by_slot`, and return their number."""
     n_slots = 0
     for i in range(search.n_rows):
         row = load(search.rows, start + i)
@@ -90,7 +90,7 @@ def _weigh_classes(search: Search, start: int) -> int:
         if slot == NONE:
             slot, n_slots = n_slots, n_slots + 1
             store(search.slot_of_class, label, slot)
-            store(search.order, slot, label)
+            store(search.class_of_slot, slot, label)
             put(search.by_slot, slot, 0.0)
         store(search.slots, i, slot)
         store(search.items, QUAD * i + WEIGHT, weight)

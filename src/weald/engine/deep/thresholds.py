@@ -16,7 +16,7 @@ from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
 
 MOST_CELLS = 512
-FEWEST_CELLS = 16
+_FEWEST_CELLS = 16
 
 _MOST_TO_COMPARE = 48
 _KEYS_PER_CELL = 5
@@ -26,39 +26,45 @@ _BY_COMPARING, _BY_LOT = -1, -2
 @subkernel
 def search_thresholds(search: Search, n_keys: int, skipped: int) -> None:
     """`skipped` is the rank of the rows that have no key, if there are any."""
-    first, n_quads, is_whole = 0, search.n_quads, True
-    skipped = skipped if n_keys < search.n_rows else search.gap_rank
-    for part in range(n_quads):
+    for part in range(search.n_quads):
         put(search.left_of_run, part, 0.0)
+    first, skipped, is_whole = 0, skipped if n_keys < search.n_rows else search.gap_rank, True
     search.n_runs = 0
     while True:
-        put(search.ranks, first + n_keys, search.gap_rank)  # Runs are taken last first, so none is spoiled.
-        n_cells, skipped_cell, lowest, shift = _assign_cells(search, first, n_keys, skipped)
-        fill_cells(search, first, n_keys, n_cells + 1)
-        if is_whole:
-            if n_keys < search.n_rows:
-                add_skipped(search, n_cells + 1, skipped_cell)
-            for part in range(n_quads):
-                put(search.gaps, part, get(search.cells, n_cells * n_quads + part))
-        has_gaps, any_open = load(search.gaps, ROWS) > 0, False
-        for turn in range(1 + has_gaps):
-            gaps_left = 1 - turn if has_gaps else NONE
-            for part in range(n_quads):
-                left = get(search.left_of_run, search.n_runs * n_quads + part)
-                put(search.sums, part, left + get(search.gaps, part) * (gaps_left > 0))
-            top = score_cuts(search, 0, n_cells)
-            if top >= bar_of(search):
-                _note_top_ranks(search, first, n_keys, n_cells, skipped, skipped_cell, lowest, shift)
-                take_best_cut(search, 0, n_cells, top, gaps_left)
-            if shift > 0:
-                any_open |= _mark_open_cells(search, n_cells, skipped_cell, turn)
-        if any_open:
-            _queue_open_cells(search, first, n_keys, n_cells)
+        _search_run(search, first, n_keys, skipped, is_whole)
         if search.n_runs == 0:
             return
         search.n_runs -= 1
         first, n_keys = load(search.runs, 2 * search.n_runs), load(search.runs, 2 * search.n_runs + 1)
         skipped, is_whole = search.gap_rank, False
+
+
+@inlined
+def _search_run(search: Search, first: int, n_keys: int, skipped: int, is_whole: bool) -> None:
+    """Try the cuts between the cells of some keys, with any gaps on the left and then on the right."""
+    put(search.ranks, first + n_keys, search.gap_rank)  # Runs are taken last first, so none is spoiled.
+    n_cells, skipped_cell, lowest, shift = _assign_cells(search, first, n_keys, skipped)
+    n_quads = search.n_quads
+    fill_cells(search, first, n_keys, n_cells + 1)
+    if is_whole:
+        if n_keys < search.n_rows:
+            add_skipped(search, n_cells + 1, skipped_cell)
+        for part in range(n_quads):
+            put(search.gaps, part, get(search.cells, n_cells * n_quads + part))
+    has_gaps, any_open = load(search.gaps, ROWS) > 0, False
+    for turn in range(1 + has_gaps):
+        gaps_left = 1 - turn if has_gaps else NONE
+        for part in range(n_quads):
+            left = get(search.left_of_run, search.n_runs * n_quads + part)
+            put(search.sums, part, left + get(search.gaps, part) * (gaps_left > 0))
+        top = score_cuts(search, 0, n_cells)
+        if top >= bar_of(search):
+            _note_top_ranks(search, first, n_keys, n_cells, skipped, skipped_cell, lowest, shift)
+            take_best_cut(search, 0, n_cells, top, gaps_left)
+        if shift > 0:
+            any_open |= _mark_open_cells(search, n_cells, skipped_cell, turn)
+    if any_open:
+        _queue_open_cells(search, first, n_keys, n_cells)
 
 
 @inlined
@@ -69,7 +75,7 @@ def _assign_cells(search: Search, first: int, n_keys: int, skipped: int) -> tupl
     2**shift ranks each, from `lowest` on; or a negative shift names another way of assigning them.
     """
     gap_rank, lowest, highest, shift = search.gap_rank, 0, search.gap_rank - 1, 0
-    if search.limits.random_cuts or (gap_rank > min(n_keys, FEWEST_CELLS) and n_keys > OCTET):
+    if search.limits.random_cuts or (gap_rank > min(n_keys, _FEWEST_CELLS) and n_keys > OCTET):
         lowest, highest = rank_range(search, first, n_keys)
         if skipped < gap_rank:
             lowest, highest = min(lowest, skipped), max(highest, skipped)
@@ -80,7 +86,7 @@ def _assign_cells(search: Search, first: int, n_keys: int, skipped: int) -> tupl
 
     most_cells = min(max(min(n_keys, _MOST_TO_COMPARE), n_keys // _KEYS_PER_CELL), MOST_CELLS)
     if highest - lowest > most_cells:
-        most_cells = min(max(FEWEST_CELLS, n_keys // _KEYS_PER_CELL), MOST_CELLS)
+        most_cells = min(max(_FEWEST_CELLS, n_keys // _KEYS_PER_CELL), MOST_CELLS)
         while (highest - lowest) >> shift > most_cells:
             shift += 1
     n_cells = skipped_cell = ((highest - lowest) >> shift) + 1

@@ -150,10 +150,13 @@ class _Nursery:
         """The whole tree, and the subtree that the settings choose on this loss."""
         settings, grown = self._settings, self._whole.grown
         pruner = replace(self._squares, loss=loss)
-        table, node_cp = pruner.table(self._whole)
+        sums = pruner.losses(self._whole, self._whole.used)
+        table, node_cp = pruner.table(grown, sums[:, 0])
         table = table if settings.cp is None else table.down_to(settings.cp)
         table = pruner.cross_validated(table, self._folds) if self._folds else table
-        _, variance, _, squared_weight = self._squares.losses(self._whole, self._whole.used).T
+        if loss != "squared_error":
+            sums = self._squares.losses(self._whole, self._whole.used)
+        _, variance, _, squared_weight = sums.T
         weight, rows = grown.trees.weight.astype(float), grown.node_rows
         with np.errstate(divide="ignore", invalid="ignore"):
             effective_rows, se = weight**2 / squared_weight, np.sqrt(variance * rows / (rows - 1)) / weight

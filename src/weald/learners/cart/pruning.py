@@ -79,9 +79,9 @@ class Pruner:
     y: Floats
     weight: Floats
 
-    def table(self, whole: Walked) -> tuple[PruningTable, Floats]:
+    def table(self, grown: Grown, losses: Floats) -> tuple[PruningTable, Floats]:
         """The sequence of subtrees, and the `cp` at and above which each node's split goes."""
-        losses, savings, prices = self._price(whole)
+        savings, prices = _price(grown, losses)
         root_loss = losses[0] or 1.0
         splits = np.argsort(-prices, kind="stable")[: np.count_nonzero(prices > -math.inf)]
         ordered = np.append(prices[splits], 0.0)
@@ -101,7 +101,7 @@ class Pruner:
         middles = np.append(math.inf, np.sqrt(table.cp[1:] * table.cp[:-1]))
         weight, sums = self.weight.sum(), np.zeros((len(middles), 4))
         for fold in folds:
-            prices = self._price(fold)[2]
+            prices = _price(fold.grown, self.losses(fold, fold.used)[:, 0])[1]
             splits = np.argsort(-prices, kind="stable")[: np.count_nonzero(prices > -math.inf)]
             costs = middles * ((table.root_error or 1.0) * (weight - self.weight[fold.held].sum()))
             losses = self.losses(fold, fold.held)
@@ -112,14 +112,6 @@ class Pruner:
         scale = table.root_error or 1.0
         return replace(table, cv_error=mean / scale, cv_se=np.sqrt(variance.clip(0)) / weight / scale)
 
-    def _price(self, tree: Walked) -> tuple[Floats, Floats, Floats]:
-        """Each node's training loss, the saving of its split, and the price at which that split goes."""
-        losses = self.losses(tree, tree.used)[:, 0]
-        savings = _savings(tree.grown, losses)
-        savings[savings <= _ROUNDING * losses] = 0.0
-        splits = np.flatnonzero(tree.grown.trees.column != LEAF)
-        return losses, savings, split_prices(tree.grown.parents, savings, splits)
-
     def losses(self, tree: Walked, rows: Ints) -> Floats:
         """The sums of `node_losses` over some rows."""
         values = tree.grown.node_values
@@ -127,6 +119,13 @@ class Pruner:
         return node_losses(
             self.loss, tree.grown.parents, values, votes, tree.ends[rows], self.y[rows], self.weight[rows]
         )
+
+
+def _price(grown: Grown, losses: Floats) -> tuple[Floats, Floats]:
+    """From each node's training loss, the saving of its split and the price at which that split goes."""
+    savings = _savings(grown, losses)
+    savings[savings <= _ROUNDING * losses] = 0.0
+    return savings, split_prices(grown.parents, savings, np.flatnonzero(grown.trees.column != LEAF))
 
 
 def _savings(grown: Grown, losses: Floats) -> Floats:

@@ -5,26 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from weald.arrays import Floats, Ints
+from weald.data.dataset import Dataset
 from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import kernel
 
 
 @dataclass(frozen=True)
 class Bags:
-    """Each tree draws `draws[s]` of the `sizes[s]` rows of stratum s: all the rows, or else one class."""
+    """Each tree draws `draws[s]` of the `sizes[s]` rows of stratum s: all the rows, or else one class.
+
+    `by_group` draws whole groups in place of rows, so that no tree has seen a part of an out-of-bag group.
+    """
 
     sizes: list[int]
     draws: list[int]
     with_replacement: bool
     seed: int
+    by_group: bool = False
 
     @property
     def leave_rows_out(self) -> bool:
         return max(self.sizes) > 1 and (self.with_replacement or self.draws != self.sizes)
 
-    def places(self, y: Floats) -> Ints | slice:
-        """Where each training row stands when the strata are laid end to end."""
-        return np.argsort(np.argsort(y, kind="stable")) if len(self.sizes) > 1 else slice(None)
+    def places(self, data: Dataset) -> Ints | slice:
+        """Where each training row, or its group, stands when the strata are laid end to end."""
+        if data.groups is not None:
+            return np.unique(data.groups, return_inverse=True)[1]
+        return np.argsort(np.argsort(data.y, kind="stable")) if len(self.sizes) > 1 else slice(None)
 
     def draw(self, tree: int, places: Ints | slice = slice(None)) -> tuple[Floats, int]:
         """How often a tree has each row, and the seed of its other random choices."""

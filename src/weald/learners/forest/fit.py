@@ -98,16 +98,22 @@ def _resolve(settings: ForestSettings, data: Dataset) -> ForestSettings:
 def _bags(data: Dataset, settings: Any) -> Bags:
     """Class weights are rates of sampling (Chen, Liaw and Breiman 2004). As factors on the rows they would
     change little, since trees grow until their leaves are pure."""
-    sizes, rates = np.array([len(data)]), np.ones(1)
+    by_group = data.groups is not None
+    sizes, rates = np.array([len(data if data.groups is None else np.unique(data.groups))]), np.ones(1)
     if settings.class_weight is not None:
+        if by_group:
+            raise SettingError(
+                "A forest samples by groups or by class_weight, not both. Use weights instead."
+            )
         rates = class_weights(settings.class_weight, data)
         sizes = np.bincount(data.y.astype(np.int64), minlength=len(rates))
     draws = np.round(sizes * rates / rates.max() * settings.max_samples / len(data)).clip(1, sizes)
-    return Bags(sizes.tolist(), draws.astype(int).tolist(), bool(settings.bootstrap), settings.seed)
+    return Bags(sizes.tolist(), draws.astype(int).tolist(), bool(settings.bootstrap), settings.seed, by_group)
 
 
 def _check_size(settings: Any, bags: Bags) -> None:
-    n_leaves = min(most_leaves(settings), sum(bags.draws) // settings.min_samples_leaf + 1)
+    n_rows = settings.max_samples if bags.by_group else sum(bags.draws)
+    n_leaves = min(most_leaves(settings), n_rows // settings.min_samples_leaf + 1)
     if settings.n_estimators * 2 * n_leaves >= 2**31:
         raise SettingError(
             f"{settings.n_estimators:,} trees of up to {n_leaves:,} leaves could pass 2**31 nodes. "
@@ -136,7 +142,7 @@ def _grow(
 ) -> list[tuple[Trees, Ints32, Ints32]]:
     """Each tree, with the rows that it did not see and the nodes where they end."""
     rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
-    grower, places = Grower(ranked(data, settings), data.y, rules), bags.places(data.y)
+    grower, places = Grower(ranked(data, settings), data.y, rules), bags.places(data)
 
     def grow(number: int) -> tuple[Trees, Ints32, Ints32]:
         counts, seed = bags.draw(number, places)

@@ -80,7 +80,7 @@ def permutation_importance(
 ) -> tuple[Floats, Floats]:
     """By column, the mean over trees of the rise in a tree's out-of-bag error when the column is shuffled,
     and the standard error of that mean."""
-    routes, places = routes_of(trees, data.predictors.schema.is_category), bags.places(data.y)
+    routes, places = routes_of(trees, data.predictors.schema.is_category), bags.places(data)
     weight = data.weights()
 
     def loss(tree: int, block: Floats, rows: Ints) -> float:
