@@ -74,6 +74,24 @@ def test_regions_are_shaded_by_the_prediction_inside_them(seats, sales, splits):
     assert sorted(map(tuple, dots)) == sorted(seats.select("Price", "Age").rows())
 
 
+def test_a_far_out_value_does_not_squeeze_the_partition_and_is_counted():
+    x = np.random.default_rng(0).random((200, 2))
+    y = x.sum(axis=1)
+    x[:3, 0] = 1e12, np.inf, np.nan
+    figure = weald.tree(x, y, max_depth=2).plot("partition")
+
+    assert figure.axes[0].get_xlim()[1] < 1.1
+    assert "3 with a missing or far-out value" in figure.get_supxlabel().replace("\n", " ")
+
+
+def test_a_large_forest_is_explained_by_its_first_trees_and_says_so(seats, monkeypatch):
+    forest = weald.forest(seats, "Sales", ["Price", "Age"], n_estimators=10, max_leaf_nodes=2)
+    monkeypatch.setattr("weald.api.pictures.model._SHAP_WORK", 250 * 4 * 3)
+    note = forest.plot("shap").get_supxlabel().replace("\n", " ")
+
+    assert "a sample of 250 training rows" in note and "first 4 of 10 trees" in note
+
+
 def test_bars_are_the_importance_table_in_order(sales):
     ax, table = sales.plot("importance").axes[0], sales.importance()
 

@@ -39,6 +39,10 @@ class Subject:
         return len(self.predictor.trees.column) if isinstance(self.predictor, Ensemble) else 1
 
     @property
+    def has_offset(self) -> bool:
+        return bool(self.layout.roles.keys() & {"offset", "exposure"})
+
+    @property
     def is_survival(self) -> bool:
         return "event" in self.layout.roles
 
@@ -59,10 +63,10 @@ class Subject:
             raise SettingError(f"row must be below {table.n_rows:,}, the number of rows; not {position:,}.")
         return self.model._rows(table).take(np.array([position]))
 
-    def describe_rows(self, n_used: int) -> str:
-        n_rows = self.model._fitted.rows.train if self.table is None else self.table.n_rows
+    def describe_rows(self, n_used: int, n_usable: int | None = None) -> str:
+        n_usable = n_usable or (self.model._fitted.rows.train if self.table is None else self.table.n_rows)
         rows = counted(n_used, "training row" if self.table is None else "row")
-        return rows if n_used == n_rows else f"{rows}, drawn at random"
+        return rows if n_used == n_usable else f"a sample of {rows}"
 
     @cached_property
     def judged(self) -> Dataset:

@@ -16,7 +16,7 @@ from weald.model.naming import output_phrases
 from weald.present.common import outcome_phrase
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.nodes import Shown, describe_tree
-from weald.present.plots.scales import finite_range
+from weald.present.plots.scales import bulk_range, finite_range
 from weald.present.plots.surface import Overlay, draw_class_surface, draw_surface
 from weald.present.plots.tree import draw_tree
 from weald.settings.base import Label, Names
@@ -25,6 +25,7 @@ _SPLITS_OF_A_LONE_TREE, _SPLITS_OF_A_MEMBER, _MOST_SPLITS = 39, 7, 255
 _MOST_LEVELS = 60
 _MOST_ROWS_ON_TOP = 1500
 _MOST_NODES_AVERAGED = 400_000
+_WITHOUT_OFFSET = "Predictions are for an exposure of 1, or an offset of 0."
 
 
 def diagram(
@@ -51,6 +52,8 @@ def diagram(
     if is_a_step:
         output = output_phrases(subject.layout, whole.link)[one.tree_output[0]]
         notes.insert(0, f"A leaf shows what it adds to the {output}.")
+    elif subject.has_offset:
+        notes.append(_WITHOUT_OFFSET)
     draw_tree(canvas, root, title, notes)
 
 
@@ -79,15 +82,15 @@ def partition(
         notes.insert(0, "The hue is the predicted class, deeper where it is more probable.")
     else:
         means = means[:, [output or 0]]
-        notes += ["Dark ones have the class."] if rows is not None and subject.outcome.classes else []
+        notes += ["Dark dots have the class."] if rows is not None and subject.outcome.classes else []
         if rows is not None and output is not None:
             rows = Overlay(rows.positions, (rows.y == output).astype(float))
         surface = replace(raw, values=means.reshape(*raw.values.shape[:2], 1))
         draw_surface(canvas, surface, output_phrases(subject.layout, None)[output or 0], rows, outlined)
     if np.isin(ensemble.trees.column, [*pair, LEAF], invert=True).any():
         notes.append("Splits on other predictors are averaged over.")
-    if subject.layout.roles.keys() & {"offset", "exposure"}:
-        notes.append("Regions are for an offset of 0, or an exposure of 1.")
+    if subject.has_offset:
+        notes.append(_WITHOUT_OFFSET)
     quantity = "Relative hazard" if subject.is_survival else f"Predicted {subject.outcome.name}"
     canvas.caption(f"{quantity} after {extent}", *notes)
 
@@ -158,17 +161,20 @@ def _rows_on_top(
         trees = _ensemble(subject).trees
         return None, [finite_range(regions.thresholds_of(trees, j), 0.2) for j in pair], []
     data = subject.model._own_problem().train if subject.table is None else subject.judged
-    if len(data) > _MOST_ROWS_ON_TOP:
+    if (n_rows := len(data)) > _MOST_ROWS_ON_TOP:
         data = data.take(np.random.default_rng(0).choice(len(data), _MOST_ROWS_ON_TOP, replace=False))
     positions = np.column_stack([data.predictors.column(j) for j in pair])
-    limits = [finite_range(values) for values in positions.T]
-    seen = np.isfinite(positions).all(axis=1)
+    limits = [
+        finite_range(values) if subject.schema.variables[j].levels else bulk_range(values)
+        for j, values in zip(pair, positions.T, strict=True)
+    ]
+    seen = (np.clip(positions, *np.transpose(limits)) == positions).all(axis=1)
     if subject.is_survival or not seen.any():
         return None, limits, []
     y = data.y
     if data.offset is not None and not subject.outcome.classes:
         y = y / np.exp(data.offset) if subject.predictor.link == "log" else y - data.offset
-    note = f"Dots are {counted(int(seen.sum()), 'training row' if subject.table is None else 'row')}"
-    note += "" if seen.all() else " that have both values"
-    note += ", drawn at random" if len(data) == _MOST_ROWS_ON_TOP else ""
-    return Overlay(positions[seen], y[seen]), limits, [f"{note}, coloured by their outcome."]
+    note = f"Dots are {subject.describe_rows(len(data), n_rows)}, coloured by their outcome."
+    if not seen.all():
+        note += f" Of those, {np.count_nonzero(~seen):,} with a missing or far-out value cannot be seen."
+    return Overlay(positions[seen], y[seen]), limits, [note]

@@ -21,7 +21,7 @@ from matplotlib.text import Text
 
 from weald.errors import SettingError
 from weald.present.plots.scales import number_axis
-from weald.present.plots.style import FONT_SIZE, GREY, POINTS_PER_INCH, SMALL, styled
+from weald.present.plots.style import FAINT, FONT_SIZE, GREY, POINTS_PER_INCH, SMALL, styled
 from weald.present.plots.words import BOLD, shortened, widest, wrapped
 
 FIGURE_WIDTH = 375
@@ -83,6 +83,8 @@ class Canvas:
         self.axes = self.axes[:count]
         self.width, self.height = (width, height) if self.is_own else self._panel_size()
         for ax in self.axes:
+            ax.set_axisbelow(True)
+            ax.tick_params(labelsize=SMALL, grid_color=FAINT)
             number_axis(ax.xaxis)
             number_axis(ax.yaxis)
         return self.axes

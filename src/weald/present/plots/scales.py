@@ -115,6 +115,14 @@ def finite_range(values: Floats, margin: float = 0.04) -> tuple[float, float]:
     return float(low - room), float(high + room)
 
 
+def bulk_range(values: Floats) -> tuple[float, float]:
+    """As `finite_range`, without a few values so far out that the rest would be squeezed into a corner."""
+    finite = values[np.abs(values) < 1e300]
+    low, high = np.quantile(finite, [0.02, 0.98]) if len(finite) else (0, 0)
+    is_near = np.abs(finite - np.clip(finite, low, high)) <= 1.5 * (high - low)
+    return finite_range(finite[is_near] if high > low else finite)
+
+
 def _date_axis(axis: Axis, points: float) -> None:
     low, high = (
         _EPOCH + timedelta(seconds=float(np.clip(s, -6e10, 2.5e11))) for s in axis.get_view_interval()

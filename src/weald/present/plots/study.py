@@ -137,7 +137,8 @@ def draw_estimates(canvas: Canvas, effects: Effects, treatment: str, estimand: s
     else:
         ax.set_xlim(finite_range(ends, 0.06))
     canvas.name_axes(ax, capitalised(f"{measure} {'in' if not no_effect else 'of'} {effects.outcome}"))
-    note = f"{estimand}, with 95% intervals. It assumes no unmeasured confounding."
+    contrast = "" if several else f" of {rows[0].treated} against {rows[0].control}"
+    note = f"{estimand}{contrast}, with 95% intervals. It assumes no unmeasured confounding."
     canvas.caption(f"Effect of {treatment} on {effects.outcome}", note)
 
 

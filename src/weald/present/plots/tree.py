@@ -162,9 +162,8 @@ def _draw_sideways(canvas: Canvas, root: Node) -> None:
 def _stack(node: Node, words: dict[Node, str], left: float, top: float) -> float:
     """Place a subtree in a band of its own, from `top` down, and return where the band ends."""
     node.x, node.y = left + widest([words[node]]) + 11, top + _height(words[node]) + 1
-    if not node.children:
-        return node.y + 7
     for child in node.children:
         top = _stack(child, words, node.x, top)
-    node.y = max(node.y, (node.children[0].y + node.children[1].y) / 2)
-    return top
+    if node.children:
+        node.y = max(node.y, (node.children[0].y + node.children[1].y) / 2)
+    return max(top, node.y + 7)
