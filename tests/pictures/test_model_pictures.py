@@ -89,7 +89,7 @@ def test_a_large_forest_is_explained_by_its_first_trees_and_says_so(seats, monke
     monkeypatch.setattr("weald.api.pictures.model._SHAP_WORK", 250 * 4 * 3)
     note = forest.plot("shap").get_supxlabel().replace("\n", " ")
 
-    assert "a sample of 250 training rows" in note and "first 4 of 10 trees" in note
+    assert "250 sampled training rows" in note and "first 4 of 10 trees" in note
 
 
 def test_bars_are_the_importance_table_in_order(sales):

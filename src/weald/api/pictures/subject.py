@@ -65,8 +65,8 @@ class Subject:
 
     def describe_rows(self, n_used: int, n_usable: int | None = None) -> str:
         n_usable = n_usable or (self.model._fitted.rows.train if self.table is None else self.table.n_rows)
-        rows = counted(n_used, "training row" if self.table is None else "row")
-        return rows if n_used == n_usable else f"a sample of {rows}"
+        noun = "training row" if self.table is None else "row"
+        return counted(n_used, noun if n_used == n_usable else f"sampled {noun}")
 
     @cached_property
     def judged(self) -> Dataset:
