@@ -1,9 +1,6 @@
 """Draw every image in docs/images from the bundled data: `python docs/gallery.py`."""
 
-import io
 from pathlib import Path
-
-from PIL import Image
 
 import weald
 
@@ -57,14 +54,7 @@ def pictures():
     yield "tuning-scores", tuning.plot("scores")
 
 
-def save_small(figure, path):
-    """A palette keeps the files a third of the size."""
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=140)
-    Image.open(image).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
-
-
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
     for name, figure in pictures():
-        save_small(figure, IMAGES / f"{name}.png")
+        figure.savefig(IMAGES / f"{name}.png", dpi=120, pil_kwargs={"optimize": True})

@@ -37,7 +37,7 @@ def test_names_stay_text_in_every_block(parts):
     name = "x" + "".join(parts)
     page = Page(to_html(every_block(name)))
 
-    assert page.tags == Page(to_html(every_block("plain"))).tags
+    assert page.tags == Page(to_html(every_block("x" * len(name)))).tags
     assert page.text.count(name) == 8
 
 

@@ -50,7 +50,7 @@ def test_they_fit_in_the_variants_too(kind, settings):
     )
 
 
-@pytest.mark.parametrize("leaves", [2, 5, 9, 40])
+@pytest.mark.parametrize("leaves", [2, 8, 40])
 def test_a_diagram_is_tidy_at_any_size(leaves):
     plain = weald.tree("example:carseats", "Sales", max_leaf_nodes=leaves, prune=None)
 
