@@ -175,7 +175,7 @@ def _with_gaps_and_centres(kinds: Sequence[Variable], n_gaps: Sequence[int], sam
     """`samples` holds some of each column's values."""
     sample = np.array(samples, np.float64, order="C")
     middle = (sample.shape[1] - 1) // 2
-    sample.partition(middle, axis=1)
+    sample.sort(axis=1)  # Several times faster than a partition, where values are tied.
     medians = sample[:, middle].tolist()
     return [
         Variable(v.name, v.kind, v.levels, count > 0, np.nan if count or v.kind == "category" else median)
