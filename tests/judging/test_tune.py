@@ -48,6 +48,14 @@ def test_reading_the_trees_from_one_fit_gives_the_scores_of_refitting(learner):
     assert np.array_equal(tuning.model.predict_raw(frame), refitted.predict_raw(frame))
 
 
+def test_the_winner_is_fitted_with_the_defaults_that_it_was_judged_with():
+    found = weald.tune(table(), "y", grid={"l2_regularization": [2.0]})
+
+    given = weald.tune(table(), "y", grid={"l2_regularization": [2.0]}, n_estimators=found.model.n_estimators)
+
+    assert (found.cv_score, found.score) == (given.cv_score, given.score)
+
+
 def test_the_data_are_coded_once_for_the_whole_search(monkeypatch):
     calls, code_table = [], searching.code_table
     monkeypatch.setattr(searching, "code_table", lambda *given: calls.append(given) or code_table(*given))

@@ -41,7 +41,11 @@ def default_grid(learner: str, data: Dataset) -> dict[str, list[Any]]:
         "tree": {"max_leaf_nodes": doublings[:10], "min_samples_leaf": [1, 5, 20]},
         "forest": {"max_features": sorted(columns), "min_samples_leaf": [1, 3, 10]},
         "adaboost": {"max_depth": [1, 2, 4], "learning_rate": [0.1, 1.0], ROUNDS: [25, 50, 100, 200, 400]},
-        "boost": {"max_leaf_nodes": boosted_leaves, "min_samples_leaf": [2, 20], "max_features": [0.3, 1.0]},
+        "boost": {
+            "max_leaf_nodes": boosted_leaves,
+            "thresholds": ["best", "random"],
+            "max_features": [0.3, 1.0],
+        },
     }
     return grids[learner]
 
@@ -100,10 +104,9 @@ def _boosting_starter(options_for: OptionsFor, splits: Splits) -> Starter:
     coded = cache(lambda max_bins, n_jobs: code_table(data.predictors, max_bins, thread_count(n_jobs)))
 
     def start(settings: dict[str, Any], fold: int, counts: list[int], n_threads: int) -> Growing:
-        resolved, is_held = (
-            plan.resolve(options_for(settings), data),
-            np.asarray(splits.fold_of_row == fold),
-        )
+        # Boosting's other defaults depend on whether the rounds are given, as the winner's will be.
+        resolved = plan.resolve(options_for(settings | ({ROUNDS: counts[-1]} if counts else {})), data)
+        is_held = np.asarray(splits.fold_of_row == fold)
         with coding:
             table = coded(resolved.max_bins, resolved.n_jobs)
         booster, rows = Booster(table, data, resolved, is_held, n_threads), np.flatnonzero(is_held)
