@@ -9,8 +9,8 @@ from weald.learners.linear.details import GlmDetails
 from weald.learners.linear.table import Coefficients
 from weald.model.fitted import Fitted
 from weald.present.common import note_blocks, outcome_phrase, rows_phrase
+from weald.present.deep import score_blocks
 from weald.present.document import Document, Grid, Line, Title
-from weald.present.evaluation import metric_label, score_text
 
 _TITLES = {
     "gaussian": "Linear",
@@ -43,7 +43,7 @@ def glm_document(fitted: Fitted[Any, GlmDetails]) -> Document:
         document.append(Line(f"Standard errors allow for {details.n_clusters:,} clusters."))
     if fitted.settings.get("select"):
         document.append(Line("P-values and intervals ignore the selection, so they overstate the evidence."))
-    return document + _score_blocks(details.scores)
+    return document + score_blocks(details.scores)
 
 
 def _selection_blocks(details: GlmDetails, settings: dict[str, Any]) -> Document:
@@ -128,13 +128,6 @@ def _coefficient_grid(table: Coefficients, equation: int, se: str, ratio: str | 
     return Grid(
         ["", ratio or "coefficient", error_name, letter, f"P>|{letter}|", "[95% conf.", "interval]"], rows
     )
-
-
-def _score_blocks(scores: dict[str, dict[str, float]]) -> Document:
-    if not scores:
-        return []
-    rows = [[which, *(score_text(*pair) for pair in values.items())] for which, values in scores.items()]
-    return [Line(), Grid(["", *map(metric_label, next(iter(scores.values())))], rows)]
 
 
 def _digits(value: float, digits: int = 7) -> str:
