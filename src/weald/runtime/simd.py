@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -204,4 +205,4 @@ def rename_where(_: Any, names: Any, position: Any, values: Any, test: Any) -> A
         changes = builder.and_(passes, builder.icmp_signed("==", before, old))
         builder.store(builder.select(changes, new, before), at(0), align=1)
 
-    return types.void(names, types.int64, values, types.UniTuple(types.uint8, 5)), generate
+    return types.void(names, types.int64, values, UniTuple(types.uint8, 5)), generate

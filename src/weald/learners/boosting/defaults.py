@@ -24,7 +24,7 @@ _SHARED: Values = {
     "max_estimators": 2000,
     "patience": 50,
 }
-_SMALL, _MIDDLING, _LARGE = 2_000, 6_000, 100_000
+_SMALL, _MIDDLING, _LARGE = 2_000, 4_000, 100_000
 
 
 def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
