@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 
 import numpy as np
@@ -44,3 +45,8 @@ def test_a_docstring_runs(name):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs/reference.py"))["text"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == written, "Run python docs/reference.py"

@@ -13,7 +13,9 @@ SAVED = Path(__file__).parent / "saved"
 ROWS = slice(None, None, 40)  # Of the penguins.
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_an_old_file_predicts_the_same(path):
     model, expected = weald.load(path), json.loads((path.parent / "predictions.json").read_text())[path.stem]
     assert_allclose(model.predict_raw("example:penguins")[ROWS], expected, rtol=1e-12)

@@ -65,7 +65,12 @@ def _row(name):
     results |= {library: peer_result(library, name) for library in PEERS}
     ratios = [_ratios(results, ours, peer) for ours, peer in RIVALS]
     own = results["default"]
-    print_row(name, f"{own['loss']:.5g}", own["seconds"], *(f"{loss - 1:+.1%}, {speed:.2g}x" for loss, speed in ratios))
+    print_row(
+        name,
+        f"{own['loss']:.5g}",
+        own["seconds"],
+        *(f"{loss - 1:+.1%}, {speed:.2g}x" for loss, speed in ratios),
+    )
     return results
 
 
@@ -79,4 +84,6 @@ def _print_calibration(sets):
         gaps = pd.Series([results[library].get("overconfidence") for results in sets], dtype=float)
         print_row(library, f"{gaps.mean():+.1%}", f"{gaps.abs().mean():.1%}")
     coverage = pd.Series([results["default"].get("coverage") for results in sets], dtype=float).dropna()
-    print(f"\n90% intervals covered {coverage.mean():.1%} over {len(coverage)} sets ({coverage.min():.1%} to {coverage.max():.1%}).")
+    print(
+        f"\n90% intervals covered {coverage.mean():.1%} over {len(coverage)} sets ({coverage.min():.1%} to {coverage.max():.1%})."
+    )

@@ -76,6 +76,18 @@ def test_shared_slots_and_unstored_columns_give_the_naive_tree():
     assert_allclose(fit.predict(X), naive_tree(X, y, 5, 1), atol=1e-10)
 
 
+@pytest.mark.parametrize("usual", [0, np.nan])
+def test_mostly_usual_values_give_the_naive_tree(usual):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((3000, 40)) < 0.07, rng.integers(-3, np.arange(40) // 3, size=(3000, 40)), usual)
+    y = np.nan_to_num(X, nan=1) @ rng.normal(size=40) + rng.normal(size=3000)
+    expected = naive_tree(X, y, 4, 1)
+    for n_jobs in (1, 3):
+        assert_allclose(
+            weald.boost(X, y, **ONE_TREE, max_leaf_nodes=4, n_jobs=n_jobs).predict(X), expected, atol=1e-10
+        )
+
+
 @given(st.integers(0, 10**6))
 def test_a_category_split_is_the_best_subset(seed):
     rng = np.random.default_rng(seed)

@@ -93,7 +93,7 @@ class Predicting(Result, Generic[P, D]):
         self, data: Data, *, n_estimators: int | None = None, offset: Any = None, **reading: Any
     ) -> Floats:
         """Class probabilities, (rows, classes), in the order of `classes`."""
-        if self.classes is None:
+        if not self._fitted.layout.outcome.classes:
             raise SettingError("This model is a regression, so it has no class probabilities. Use predict.")
         return self._probabilities(
             self.predict_raw(data, n_estimators=n_estimators, offset=offset, **reading)
@@ -127,7 +127,8 @@ class Predicting(Result, Generic[P, D]):
         schema, n_threads = self._fitted.layout.schema, thread_count(self.n_jobs)
         predictors = Predictors(schema, matched_matrix(table, schema, n_threads))
         raw = self._first_rounds(n_estimators).raw(predictors, n_threads)
-        return with_offset(raw, self._offset_of(table, offset, exposure))
+        has_offset = offset is not None or exposure is not None or self._fitted.layout.roles
+        return with_offset(raw, self._offset_of(table, offset, exposure)) if has_offset else raw
 
     def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
         given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles

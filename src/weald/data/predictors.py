@@ -76,9 +76,9 @@ class Predictors:
         """Some rows in the matrix's own type and layout, without a copy where that is possible."""
         return self.matrix[rows if self.rows is None else self.rows[rows]]
 
-    def blocks(self) -> list[slice]:
+    def blocks(self, most_rows: int = _CELLS_PER_BLOCK) -> list[slice]:
         """Runs of rows that are small enough to copy."""
-        return blocks(len(self), max(64, _CELLS_PER_BLOCK // max(1, self.n_columns)))
+        return blocks(len(self), max(64, min(most_rows, _CELLS_PER_BLOCK // max(1, self.n_columns))))
 
     def find_gaps(self) -> tuple[Ints, Bools]:
         """How many gaps each column has, and which rows have any."""

@@ -1,7 +1,9 @@
 """The model that every tree learner produces."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
+from weald.model.few_rows import FEW_ROWS, add_for_few_rows, trees_in_place
 from weald.model.links import Link
-from weald.model.replay import add_by_replay, suits_replay
+from weald.model.replay import add_by_replay, compile_replay, suits_replay
 from weald.model.walk import add_by_walking
 
 
@@ -55,8 +58,27 @@ class Ensemble:
 
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
-        add = add_by_replay if suits_replay(self.trees, len(predictors)) else add_by_walking
-        add(self.trees, self.tree_output, predictors, n_threads, total)
+        n_rows, prepared = len(predictors), self._prepared
+        if n_rows <= FEW_ROWS:
+            if "in place" not in prepared:
+                prepared["in place"] = trees_in_place(
+                    self.trees, self.tree_output, predictors.schema.is_category
+                )
+            add_for_few_rows(prepared["in place"], predictors.block(), total)
+        elif suits_replay(self.trees, n_rows):
+            if "program" not in prepared:
+                prepared["program"] = compile_replay(self.trees, self.tree_output, predictors.schema)
+            add_by_replay(prepared["program"], predictors, n_threads, total)
+        else:
+            add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+
+    @cached_property
+    def _prepared(self) -> dict[str, Any]:
+        """The trees as kernels take them. They point into this process's memory, so no copy keeps them."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def staged(self, predictors: Predictors, sizes: Iterable[int]) -> Iterator[Floats]:
         """The raw scores after each of a rising series of numbers of rounds."""

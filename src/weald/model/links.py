@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 
 from weald.arrays import Floats
+from weald.runtime.kernel import kernel
+from weald.runtime.numerics import exp
 
 Link = Literal["identity", "log", "logit", "half_logit", "softmax", "shares"]
 """With "shares" the raw scores are class probabilities already. Two classes have one score under any link."""
@@ -25,8 +27,18 @@ def inverse_link(link: Link, raw: Floats) -> Floats:
 
 def class_probabilities(link: Link, raw: Floats) -> Floats:
     """(rows, classes), in the order of the learners' class codes."""
-    positive = inverse_link(link, raw)
     if raw.ndim == 2:
-        return positive
-    # The negative class has its own formula, as 1 - p loses a probability near 0.
-    return np.column_stack([1 - positive if link == "shares" else inverse_link(link, -raw), positive])
+        return inverse_link(link, raw)
+    if link == "shares":
+        return np.column_stack([1 - raw, raw])
+    both = np.empty((len(raw), 2))
+    _from_log_odds(raw * (1.0 if link == "logit" else 2.0), both)
+    return both
+
+
+@kernel
+def _from_log_odds(log_odds: Floats, both: Floats) -> None:
+    for row in range(len(log_odds)):
+        odds_against = exp(-log_odds[row])
+        # The negative class is not 1 - p, which would lose a probability near 0.
+        both[row, 0], both[row, 1] = odds_against / (1 + odds_against), 1 / (1 + odds_against)

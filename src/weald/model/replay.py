@@ -21,7 +21,7 @@ from weald.engine.trees import LEAF, Trees, runs_of
 from weald.runtime.kernel import kernel, subkernel
 from weald.runtime.simd import BYTES_AT_ONCE, load, rename_where, store
 from weald.runtime.structs import Struct, aligned_zeros
-from weald.runtime.threads import blocks, in_parallel
+from weald.runtime.threads import in_parallel
 
 _ROWS_PER_BLOCK = 2048
 _CUTS_PER_PLANE, _GAP = 254, 255
@@ -67,11 +67,8 @@ def suits_replay(trees: Trees, n_rows: int) -> bool:
     return n_rows >= 512 and n_rows * len(trees) >= 50_000 and np.diff(trees.tree_start).max() < 2 * 256
 
 
-def add_by_replay(
-    trees: Trees, tree_output: Ints32, predictors: Predictors, n_threads: int, total: Floats
-) -> None:
+def add_by_replay(program: _Program, predictors: Predictors, n_threads: int, total: Floats) -> None:
     """Add each tree's leaf values to `total`, (rows, outputs)."""
-    program = _compile(trees, tree_output, predictors.schema)
     n_planes, n_categories = int(program.plane_start[-1]), int(np.count_nonzero(program.n_levels))
     spaces: dict[int, _Space] = {}
 
@@ -82,17 +79,17 @@ def add_by_replay(
                 counts=np.empty((n_categories + 1, _STRIDE), np.int32),
                 places=aligned_zeros((_TREES_PER_GROUP, _STRIDE), np.uint8),
                 names=np.empty(2 * 256, np.uint8),
-                values=np.empty((trees.width, _TREES_PER_GROUP, 256)),
+                values=np.empty((program.leaf_values.shape[1], _TREES_PER_GROUP, 256)),
             )
         block = np.array(predictors.view(rows).T, np.float64, order="C")
         sums = np.array(total[rows].T, order="C")
         _replay(program, block, spaces[thread], sums)
         total[rows] = sums.T
 
-    in_parallel(add_block, blocks(len(predictors), _ROWS_PER_BLOCK), n_threads)
+    in_parallel(add_block, predictors.blocks(_ROWS_PER_BLOCK), n_threads)
 
 
-def _compile(trees: Trees, tree_output: Ints32, schema: Schema) -> _Program:
+def compile_replay(trees: Trees, tree_output: Ints32, schema: Schema) -> _Program:
     groups = _groups(tree_output)
     splits, _ = runs_of(trees.tree_start, groups[groups != _NONE])
     splits = splits[trees.column[splits] != LEAF]

@@ -20,15 +20,17 @@ from weald.errors import DataError
 from weald.runtime.kernel import inlined, kernel
 from weald.runtime.simd import load, load_word, store
 from weald.runtime.structs import Struct, aligned_zeros
-from weald.runtime.threads import blocks, in_parallel
+from weald.runtime.threads import in_parallel
 
 MAX_ROWS = 2**27
 """A histogram cell holds a row count and a Hessian sum in 63 bits."""
 NO_SLOT = -1
 SLOTS_PER_WORD = 4
 SLOTS_PER_SLAB = 32
+SLOT_STRIDE = 260
+"""Cells from one slot's tally to the next. At 256, the same code of every slot would share a cache set."""
 
-_ROWS_PER_BLOCK, _CELLS_PER_BLOCK = 2048, 2**20
+_ROWS_PER_BLOCK = 2048
 _ROWS_PER_SHARED_CODE = 100
 
 COLUMN = np.dtype(
@@ -175,8 +177,7 @@ def _code_piece(table: CodedTable, predictors: Predictors, n_threads: int, place
         values = np.array(predictors.view(rows).T, np.float64, order="C")
         _code_rows(table, values, places[rows.start], np.empty(values.shape[1] + 3, np.int32))
 
-    n_rows = max(64, min(_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // predictors.n_columns))
-    in_parallel(code_block, blocks(len(predictors), n_rows), n_threads)
+    in_parallel(code_block, predictors.blocks(_ROWS_PER_BLOCK), n_threads)
 
 
 @kernel

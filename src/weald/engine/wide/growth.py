@@ -11,7 +11,7 @@ import math
 
 from weald.engine.trees import TIE_TOLERANCE
 from weald.engine.wide.cuts import cell_score, search_column
-from weald.engine.wide.histograms import drain_column, tally_rows
+from weald.engine.wide.histograms import drain_column, tally_rows, tally_sparse_rows
 from weald.engine.wide.splits import add_node, row_count, split_leaf
 from weald.engine.wide.state import NONE, Grower
 from weald.runtime.hashing import below, mix
@@ -52,8 +52,10 @@ def _scale_for(bound: float, bits: int) -> float:
 
 @inlined
 def _is_worth_tallying_by_part(grower: Grower, n_rows: int) -> bool:
+    if grower.is_shard or grower.sparse.is_used:
+        return True
     has_parts = 1 < grower.n_threads <= 2 * len(grower.part_cells)
-    return grower.is_shard != 0 or (has_parts and n_rows > _ROWS_TO_TALLY_BY_PART * grower.n_threads)
+    return has_parts and n_rows > _ROWS_TO_TALLY_BY_PART * grower.n_threads
 
 
 @subkernel
@@ -70,8 +72,13 @@ def open_root(grower: Grower) -> None:
 @subkernel
 def tally_part(grower: Grower, part: int, thread: int) -> None:
     if grower.wants_histograms and grower.tallies_by_part:
+        grower.has_tallied[thread, 0] = 1
+        if grower.sparse.is_used:
+            tally_sparse_rows(grower, part, thread)
         for slab in range(len(grower.slabs)):
-            if grower.slabs[slab].is_stored:
+            if grower.slabs[slab].is_stored and not (
+                grower.sparse.is_used and grower.slabs[slab].n_words > 0
+            ):
                 tally_rows(grower, grower.slabs[slab], part, thread)
 
 
@@ -94,6 +101,8 @@ def search_slab(grower: Grower, number: int, thread: int) -> None:
 @subkernel
 def next_split(grower: Grower, thread: int) -> bool:
     """Split the best leaf, so that its rows are ready to be routed. False if the tree is complete."""
+    for other in range(grower.n_threads if grower.tallies_by_part else 0):
+        grower.has_tallied[other, 0] = 0
     if grower.wants_histograms:
         for side in range(0 if grower.larger == grower.smaller else 1, -1, -1):
             _open_leaf(grower, side)

@@ -6,9 +6,9 @@ tallies zero for the next node.
 """
 
 from weald.arrays import Ints, Record, Unsigned32
-from weald.engine.wide.coding import NO_SLOT, SLOTS_PER_WORD, code_at
+from weald.engine.wide.coding import NO_SLOT, SLOT_STRIDE, SLOTS_PER_WORD, code_at
 from weald.engine.wide.rows import rows_of
-from weald.engine.wide.state import LOOK_AHEAD, NONE, ROWS_PER_GATHER, SAMPLE, SLOT_STRIDE, Grower
+from weald.engine.wide.state import LOOK_AHEAD, NONE, ROWS_PER_GATHER, SAMPLE, Grower
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.simd import (
     load,
@@ -46,6 +46,22 @@ def tally_rows(grower: Grower, slab: Record, part: int, thread: int) -> None:
         for word in range(slab.n_words):
             fetched = start + ROWS_PER_GATHER + word * (ROWS_PER_GATHER // _ROWS_PER_PREFETCH)
             _tally_word(grower, gathered, len(block), slab.first_slot, word, rows[fetched:], tally)
+
+
+@subkernel
+def tally_sparse_rows(grower: Grower, part: int, thread: int) -> None:
+    """Add a part's rows of the smaller child to this thread's tally of every slot, bar its usual value."""
+    rows, tally, cells = rows_of(grower, grower.smaller, part, SAMPLE), grower.tallies[thread], grower.cells
+    row_start, entries = grower.sparse.row_start, grower.sparse.entries
+    for i in range(len(rows)):
+        far, near = int64(load(rows, i + LOOK_AHEAD // 2)), int64(load(rows, i + LOOK_AHEAD // 4))
+        prefetch(row_start, far)
+        prefetch(cells, 2 * far)
+        prefetch(entries, load(row_start, near))
+        row = int64(load(rows, i))
+        cell = load_pair(cells, row)
+        for entry in range(load(row_start, row), load(row_start, row + 1)):
+            store_pair(tally, load(entries, entry), load_pair(tally, load(entries, entry)) + cell)
 
 
 @inlined
@@ -101,8 +117,14 @@ def drain_column(grower: Grower, j: int, thread: int) -> None:
     tally = grower.tallies[thread][start:]
     if grower.tallies_by_part and column.radix <= 1:
         for other in range(grower.n_threads):
-            if other != thread:
+            if other != thread and (grower.has_tallied[other, 0] or grower.is_shard):
                 _move_cells(grower.tallies[other][start:], size, tally)
+
+    if grower.sparse.is_used and column.radix == 1:
+        rest = make_pair(grower.nodes[grower.smaller].residual, grower.nodes[grower.smaller].hessian_count)
+        for value in range(size):
+            rest = rest - load_pair(tally, value)
+        store_pair(tally, grower.sparse.usual[column.slot], rest)
 
     digits = tally
     if size > n_digits:  # Split off the lowest digit, and leave the higher ones at the start of the tally.

@@ -46,9 +46,11 @@ def draw_sample(
     cells, is_sampled, first_row = grower.cells, grower.is_sampled[thread], grower.first_row
     residual_sum = hessian_count_sum = 0
     for row in range(start, stop):
-        chance = base + slope * abs(load(residual, row))
-        inflation = 1 / chance if (slope > 0) & (chance < 1) else 1.0
-        drawn = int64((uniform(seed, first_row + row) < chance) & (load(weight, row) > 0))
+        inflation, drawn = 1.0, int64(load(weight, row) > 0)
+        if base < 1:
+            chance = base + slope * abs(load(residual, row))
+            inflation = 1 / chance if (slope > 0) & (chance < 1) else 1.0
+            drawn &= int64(uniform(seed, first_row + row) < chance)
         fixed_residual = to_nearest_int(load(residual, row) * inflation * residual_scale)
         fixed_hessian = max(1, to_nearest_int(load(hessian, row) * inflation * hessian_scale))
         hessian_count = (fixed_hessian << count_bits) + 1

@@ -14,13 +14,19 @@ from itertools import pairwise
 import numpy as np
 
 from weald.arrays import Bools, Bytes, Floats, Ints, Ints32, Records, Unsigned32
-from weald.engine.wide.coding import NO_SLOT, SLOTS_PER_SLAB, SLOTS_PER_WORD, CodedTable, can_split
+from weald.engine.wide.coding import (
+    NO_SLOT,
+    SLOT_STRIDE,
+    SLOTS_PER_SLAB,
+    SLOTS_PER_WORD,
+    CodedTable,
+    can_split,
+)
+from weald.engine.wide.sparse import NOT_SPARSE, SparseRows, sparse_rows
 from weald.runtime.structs import Struct, aligned_zeros
 
 NONE = -1
 SAMPLE, PASSENGERS = 0, 1
-SLOT_STRIDE = 260
-"""Cells from one slot's tally to the next. At 256, the same code of every slot would share a cache set."""
 ROWS_PER_GATHER = 1024
 LOOK_AHEAD = 32
 
@@ -96,6 +102,7 @@ class Shard:
 
 class Grower(Struct):
     table: CodedTable
+    sparse: SparseRows
     n_threads: int
     is_shard: bool
     first_row: int
@@ -165,6 +172,7 @@ class Grower(Struct):
 
     # Each thread's own space.
     tallies: Ints
+    has_tallied: Bytes
     gathered: Ints
     spare_rows: Unsigned32
     is_sampled: Bytes
@@ -204,6 +212,10 @@ def new_grower(
     return Grower(
         **shared,
         table=table,
+        # Shards would disagree on the usual values, and a slot with no histogram is never drained.
+        sparse=NOT_SPARSE
+        if shard or not slabs["is_stored"][slabs["n_words"] > 0].all()
+        else sparse_rows(table),
         n_threads=n_threads,
         is_shard=shard is not None,
         first_row=first_row,
@@ -232,6 +244,7 @@ def new_grower(
         column_scores=np.zeros((2, len(columns))),
         candidates=np.zeros(len(columns), np.int64),
         tallies=each_thread(tally_size, 2),
+        has_tallied=each_thread(1, dtype=np.uint8),
         gathered=each_thread(3 * (ROWS_PER_GATHER + LOOK_AHEAD), 2),
         spare_rows=each_thread(part_rows + 1, dtype=np.uint32),
         is_sampled=each_thread(part_rows, dtype=np.uint8),

@@ -1,0 +1,111 @@
+"""Write docs/reference.md from the docstrings and the declarations of the settings."""
+
+import argparse
+import importlib
+import inspect
+import pkgutil
+from pathlib import Path
+
+import weald
+from weald.api.model import model_type
+from weald.api.propensity import Study
+from weald.cli import commands
+from weald.settings.base import declared
+from weald.settings.common import Common, Roles
+
+PAGE = Path(__file__).with_suffix(".md")
+LEARNERS = ["boost", "tree", "forest", "adaboost", "glm"]
+INTRODUCTION = """# Reference
+
+This page is written by `python docs/reference.py`. `help(weald.boost)` and `weald boost --help` say the same.
+A setting is a keyword of the function, a parameter of its estimators, and a flag of its command:
+`max_leaf_nodes=8` is `--max-leaf-nodes 8`."""
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def first_paragraph(thing):
+    return " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
+
+
+def settings_table(settings):
+    rows = [
+        [f"`{setting.name}`", f"`{setting.default!r}`", setting.expected(), setting.about.help]
+        for setting in settings
+    ]
+    return table(["Setting", "Default", "Takes", "Meaning"], rows)
+
+
+def members_table(cls, inherited=None):
+    rows = []
+    for name, member in inspect.getmembers(cls):
+        is_shown = inspect.isfunction(member) or isinstance(member, property)
+        if is_shown and not name.startswith("_") and member is not getattr(inherited, name, None):
+            parameters = list(inspect.signature(member).parameters)[1:] if callable(member) else None
+            rows.append(
+                [
+                    f"`{name}`" if parameters is None else f"`{name}({', '.join(parameters)})`",
+                    first_paragraph(member),
+                ]
+            )
+    return table(["Member", "Meaning"], rows) if rows else ""
+
+
+def functions():
+    shared = declared(Common) | declared(Roles)
+    yield from ("## Settings that the functions share", settings_table(shared.values()))
+    yield from ("## Every fitted model", members_table(weald.Model))
+    for name in [*LEARNERS, "compare", "tune", "propensity"]:
+        function = getattr(weald, name)
+        *leading, options = inspect.signature(function.__wrapped__).parameters.values()
+        own = [
+            setting
+            for setting in declared(options.annotation).values()
+            if shared.get(setting.name) != setting
+        ]
+        yield f"## `weald.{name}({', '.join(parameter.name for parameter in leading)}, ...)`"
+        yield from (first_paragraph(function), settings_table(own))
+        yield (
+            members_table(model_type(name), weald.Model)
+            if name in LEARNERS
+            else members_table(
+                Study if name == "propensity" else function.__wrapped__.__annotations__["return"]
+            )
+        )
+    others = [name for name in weald.__all__ if not hasattr(getattr(weald, name), "__wrapped__")]
+    yield from (
+        "## Other names",
+        table(["Name", "Meaning"], [[f"`{name}`", first_paragraph(getattr(weald, name))] for name in others]),
+    )
+
+
+def command_line():
+    yield "## Commands"
+    yield "Results go to standard output, and progress and errors to standard error. The exit status is 2 for bad input. Beside the settings:"
+    rows = []
+    for module in pkgutil.iter_modules(commands.__path__):
+        command, parser = (
+            importlib.import_module(f"{commands.__name__}.{module.name}"),
+            argparse.ArgumentParser(),
+        )
+        command.add_arguments(parser)
+        own = [action for action in parser._actions if action.default is not argparse.SUPPRESS]
+        flags = [
+            f"`{action.option_strings[-1] if action.option_strings else action.dest.upper()}`"
+            for action in own
+        ]
+        rows.append([f"`weald {module.name}`", command.HELP, " ".join(flags)])
+    yield table(["Command", "Job", "Arguments"], rows)
+
+
+def text():
+    return "\n\n".join(filter(None, [INTRODUCTION, *functions(), *command_line()])) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(text(), "utf-8")
