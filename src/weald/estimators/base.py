@@ -84,14 +84,15 @@ class Adapter(BaseEstimator):
         return values
 
     def _new_rows(self, X: Data) -> Table:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):  # The check itself takes longer than predicting a row.
+            check_is_fitted(self)
         table = _checked_table(X, fewest_rows=0)
         if not table.has_names and len(table.names) != self.n_features_in_:
             raise DataError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        self.model_.n_jobs = self.get_params(deep=False)["n_jobs"]
+        self.model_.n_jobs = vars(self)["n_jobs"]
         return table
 
     def __sklearn_tags__(self) -> Tags:

@@ -12,7 +12,7 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
-from weald.model.few_rows import FEW_ROWS, add_for_few_rows, trees_in_place
+from weald.model.few_rows import add_for_few_rows, are_few, trees_in_place
 from weald.model.links import Link
 from weald.model.replay import add_by_replay, compile_replay, suits_replay
 from weald.model.walk import add_by_walking
@@ -59,7 +59,7 @@ class Ensemble:
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
         n_rows, prepared = len(predictors), self._prepared
-        if n_rows <= FEW_ROWS:
+        if are_few(n_rows, len(self.tree_output)):
             if "in place" not in prepared:
                 prepared["in place"] = trees_in_place(
                     self.trees, self.tree_output, predictors.schema.is_category

@@ -6,7 +6,6 @@ from weald.model.walk import find_leaf, routes_of
 from weald.runtime.kernel import kernel
 from weald.runtime.structs import Struct
 
-FEW_ROWS = 8
 
 
 class TreesInPlace(Struct):
@@ -22,6 +21,10 @@ class TreesInPlace(Struct):
     is_category: Bools
     leaf_values: Floats
     tree_output: Ints32
+
+
+def are_few(n_rows: int, n_trees: int) -> bool:
+    return n_rows <= 8 or n_rows * n_trees <= 6000
 
 
 def trees_in_place(trees: Trees, tree_output: Ints32, is_category: Bools) -> TreesInPlace:
