@@ -11,7 +11,7 @@ from weald.api.large import lazy_for_dask
 from weald.api.result import Result
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
-from weald.data.matching import matched_matrix
+from weald.data.matching import is_ready, matched_matrix
 from weald.data.predictors import Predictors
 from weald.data.problem import Problem, read_dataset
 from weald.data.roles import read_offset
@@ -123,12 +123,14 @@ class Predicting(Result, Generic[P, D]):
         **reading
             How to read a file, as in `weald.read`; and `unseen="error"`, to refuse levels that are new.
         """
-        table = to_table(data, NewRows.from_keywords(reading) if reading else None)
         schema, n_threads = self._fitted.layout.schema, thread_count(self.n_jobs)
+        has_offset = offset is not None or exposure is not None or self._fitted.layout.roles
+        if not (has_offset or reading) and is_ready(data, schema):
+            return self._first_rounds(n_estimators).raw(Predictors(schema, data), n_threads)
+        table = to_table(data, NewRows.from_keywords(reading) if reading else None)
         predictors = Predictors(schema, matched_matrix(table, schema, n_threads))
         raw = self._first_rounds(n_estimators).raw(predictors, n_threads)
-        has_offset = offset is not None or exposure is not None or self._fitted.layout.roles
-        return with_offset(raw, self._offset_of(table, offset, exposure)) if has_offset else raw
+        return with_offset(raw, self._offset_of(table, offset, exposure))
 
     def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
         given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles

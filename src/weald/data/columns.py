@@ -1,6 +1,7 @@
 """One column of the user's data, whichever library held it."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -20,6 +21,7 @@ Want = Literal["auto", "number", "date", "category", "text"]
 """What a column is needed as. A "category" may have numbers for levels; "text" is as it was written."""
 
 EXACT_INTEGERS = 2**53
+_MAY_BE_A_NUMBER = re.compile(r"\s*[+-]?(\d|\.|inf|nan)", re.IGNORECASE)
 """Beyond this size, neighbouring whole numbers are the same float."""
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -106,7 +108,7 @@ class Column:
 
 def number_in(text: str) -> int | float | None:
     """The number that a text spells, if it does."""
-    for kind in (int, float):
+    for kind in (int, float) if _MAY_BE_A_NUMBER.match(text) else ():  # Failing to convert is slow.
         with contextlib.suppress(ValueError):
             return kind(text)
     return None

@@ -1,5 +1,6 @@
 """Reading columns in the terms of a `Schema`: by its names, its kinds and its levels."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,6 +24,14 @@ _PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, 
 _FEW_ROWS = 32
 _ROWS_WORTH_THREADS = 100_000
 _EXACT_IN_FLOAT32 = 2**24
+
+
+def is_ready(data: Any, schema: Schema) -> bool:
+    """Whether `data` is one row that needs no reading: an array of the model's numbers, with no gap."""
+    is_a_row = (
+        type(data) is np.ndarray and data.shape == (1, len(schema.variables)) and data.dtype.char in "fd"
+    )
+    return is_a_row and schema.is_all_numbers and not math.isnan(sum(data.tolist()[0]))
 
 
 def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:

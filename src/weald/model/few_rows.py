@@ -7,7 +7,6 @@ from weald.runtime.kernel import kernel
 from weald.runtime.structs import Struct
 
 
-
 class TreesInPlace(Struct):
     """The fields of `Routes`, and the leaves. It copies nothing."""
 

@@ -1,0 +1,42 @@
+site_name: weald
+site_description: Tree-based statistical learning in Python
+theme:
+  name: readthedocs
+exclude_docs: "*.py"
+nav:
+  - Start: index.md
+  - Tutorials:
+      - Boosting against regression: tutorial.md
+      - Decision trees: trees.md
+      - A propensity study: propensity-tutorial.md
+  - Learners:
+      - boosting.md
+      - defaults.md
+      - forests.md
+      - regression.md
+      - propensity.md
+  - Tasks:
+      - data.md
+      - evaluating.md
+      - comparing.md
+      - tuning.md
+      - explaining.md
+      - pictures.md
+      - export.md
+      - large-data.md
+  - Reference:
+      - reference.md
+      - options.md
+      - limits.md
+      - file-format.md
+      - architecture.md
+  - Benchmarks:
+      - benchmarks.md
+      - benchmarks/accuracy.md
+      - benchmarks/trees.md
+      - benchmarks/judging.md
+      - benchmarks/propensity.md
+      - benchmarks/explanations.md
+      - benchmarks/pictures.md
+      - benchmarks/reading.md
+      - benchmarks/large-data.md
