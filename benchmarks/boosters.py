@@ -28,7 +28,7 @@ def fit_weald(X, y, work):
         max_bins=work.bins,
         l2_regularization=work.l2,
         preset="classic",
-        category_penalty=3.0,  # Its guard against many levels, as the others keep theirs.
+        category_penalty=2.0,  # Its guard against many levels, as the others keep theirs.
         n_jobs=work.threads,
     )
     return model.fit(X, y).predict_proba

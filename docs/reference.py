@@ -86,7 +86,8 @@ def functions():
 
 def command_line():
     yield "## Commands"
-    yield "Results go to standard output, and progress and errors to standard error. The exit status is 2 for bad input. Beside the settings:"
+    yield "Results go to standard output, and progress and errors to standard error."
+    yield "The exit status is 2 for bad input. Beside the settings, the commands take:"
     rows = []
     for module in pkgutil.iter_modules(commands.__path__):
         command, parser = (

@@ -85,5 +85,6 @@ def _print_calibration(sets):
         print_row(library, f"{gaps.mean():+.1%}", f"{gaps.abs().mean():.1%}")
     coverage = pd.Series([results["default"].get("coverage") for results in sets], dtype=float).dropna()
     print(
-        f"\n90% intervals covered {coverage.mean():.1%} over {len(coverage)} sets ({coverage.min():.1%} to {coverage.max():.1%})."
+        f"\n90% intervals covered {coverage.mean():.1%} over {len(coverage)} sets "
+        f"({coverage.min():.1%} to {coverage.max():.1%})."
     )

@@ -98,6 +98,27 @@ def test_every_effort_is_useful_on_thirty_rows(effort):
     assert r2_score(2 * new[:, 0], fit.predict(new)) > 0.95
 
 
+def test_the_default_finds_an_effect_of_many_small_levels_and_ignores_noise_ones():
+    rng = np.random.default_rng(0)
+    level, effect = rng.integers(300, size=2400), rng.normal(size=300)
+    data = {"real": level, "noise": rng.integers(300, size=2400), "y": effect[level] + rng.normal(size=2400)}
+    fit = weald.boost(data, "y", categorical=["real", "noise"], test=0.5)
+    assert fit.test_r2 > 0.27  # Knowing each level's mean from its four rows, and shrinking it, gives 0.38.
+    assert fit.to_dict()["influence"]["noise"] < 15
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_an_outcome_whose_squares_are_out_of_range_is_refused(seats, scale):
+    with pytest.raises(weald.DataError, match="Rescale"):
+        weald.boost(seats.with_columns(pl.col("Sales") * scale), "Sales")
+
+
+def test_a_class_that_one_fold_lacks_keeps_about_its_share():
+    y = ["a"] * 50 + ["b"] * 49 + ["rare"]
+    fit = weald.boost({"x": np.zeros(100)}, y)
+    assert fit.predict_proba({"x": [0.0]})[0, 2] == pytest.approx(0.01, rel=0.2)
+
+
 def test_groups_stop_repeated_rows_from_flattering_validation():
     rng = np.random.default_rng(0)
     person = np.repeat(np.arange(80), 5)

@@ -66,7 +66,8 @@ def test_a_cached_kernel_notices_a_change_in_another_file(tmp_path):
     )
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(
-        "from weald.constant import VALUE\nfrom weald.runtime.kernel import kernel\n@kernel\ndef f(): return VALUE"
+        "from weald.constant import VALUE\nfrom weald.runtime.kernel import kernel\n"
+        "@kernel\ndef f(): return VALUE"
     )
 
     def run(value):

@@ -27,7 +27,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 def is_ready(data: Any, schema: Schema) -> bool:
-    """Whether `data` is one row that needs no reading: an array of the model's numbers, with no gap."""
+    """Whether `data` is one row that needs no reading: an array of numbers, with no gap."""
     is_a_row = (
         type(data) is np.ndarray and data.shape == (1, len(schema.variables)) and data.dtype.char in "fd"
     )

@@ -18,7 +18,7 @@ _SHARED: Values = {
     "method": "newton",
     "missing": "learn",
     "sampling": "uniform",
-    "category_penalty": 3.0,
+    "category_penalty": 2.0,
     "shuffle": True,
     "refit": True,
     "max_estimators": 2000,
@@ -80,7 +80,11 @@ def _race(settings: BoostSettings, data: Dataset) -> list[Values]:
         shared |= {"subsample": 0.4, "sampling": "gradient"}
     if settings.effort == "best":
         shared |= {"max_estimators": 6000, "patience": 80}
-    smooth = shared | {"thresholds": "random", "min_samples_leaf": 1 if n_rows < _SMALL else 3}
+    smooth = shared | {
+        "thresholds": "random",
+        "min_samples_leaf": 1 if n_rows < _SMALL else 3,
+        "category_penalty": 1.0,
+    }
     sharp = shared | {"max_features": 0.6}
     additive, interacting = (
         smooth | {"max_leaf_nodes": max(4, leaves // 2)},

@@ -3,6 +3,8 @@
 import numbers
 from typing import Any
 
+import numpy as np
+
 from weald.data.dataset import Dataset
 from weald.errors import DataError, SettingError
 from weald.learners.boosting.defaults import default_recipes
@@ -108,6 +110,10 @@ def _checked_loss(settings: BoostSettings, data: Dataset) -> Loss:
             raise SettingError(
                 f"{what} needs two classes or a number, and {outcome.name!r} has {outcome.n_classes} classes."
             )
+    if not outcome.classes and (size := np.abs(data.y).max()) and not 1e-120 < size < 1e120:
+        raise DataError(
+            f"The squares of {outcome.name!r}, whose size is {size:.0e}, are out of range. Rescale it."
+        )
     loss.check(data)
     return loss
 

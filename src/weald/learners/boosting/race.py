@@ -51,7 +51,9 @@ def weigh(entrants: list[Entrant], held: HeldRows, loss: Loss) -> Floats:
 
     def best_of(options: list[Floats]) -> Floats:
         totals = np.nan_to_num(
-            [held.total(loss, np.einsum("e,e...->...", weights, gains)) for weights in options], nan=np.inf
+            [held.total(loss, np.einsum("e,e...->...", weights, gains)) for weights in options],
+            nan=1e300,
+            posinf=1e300,
         )
         return options[int(np.argmax(totals <= totals.min() + _TIE * abs(totals.min())))]
 

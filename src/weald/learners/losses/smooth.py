@@ -13,7 +13,7 @@ from weald.learners.losses.base import Loss, Target, refuse_outcomes
 from weald.model.links import Link, inverse_link
 
 _RAREST = 1e-12
-"""The share given to a class, or the mean to a count, that some fold happens to lack."""
+"""The mean given to a count that is zero throughout some fold."""
 
 
 class SmoothLoss(Loss):
@@ -55,8 +55,7 @@ class LogLoss(SmoothLoss):
         return formulas.LOGISTIC if n_outputs == 1 else formulas.SOFTMAX
 
     def start(self, target: Target) -> Floats:
-        totals = np.bincount(target.y.astype(np.int64), target.weight, max(2, target.n_outputs))
-        logs = np.log(np.maximum(totals / totals.sum(), _RAREST))
+        logs = np.log(_class_totals(target, target.weight))
         if target.n_outputs > 1:
             return np.asarray(logs - logs.mean())
         start = logs[1:] - logs[:1]
@@ -82,7 +81,7 @@ class Exponential(SmoothLoss):
 
     def start(self, target: Target) -> Floats:
         size = target.weight * (1 if target.offset is None else np.exp((1 - 2 * target.y) * target.offset))
-        totals = np.maximum(np.bincount(target.y.astype(np.int64), size, 2), _RAREST * size.sum())
+        totals = _class_totals(target, size)
         return np.log(totals[1:] / totals[:1]) / 2
 
 
@@ -119,3 +118,9 @@ class Tweedie(SmoothLoss):
         size = target.weight * np.exp((1 - self.power) * (offset - offset.max()))
         mean = float(size @ target.y / np.sum(size * np.exp(offset - offset.max())))
         return np.log([mean or _RAREST]) - offset.max()
+
+
+def _class_totals(target: Target, weight: Floats) -> Floats:
+    """A class that some fold happens to lack counts as half of the lightest row."""
+    totals = np.bincount(target.y.astype(np.int64), weight, max(2, target.n_outputs))
+    return np.maximum(totals, weight.min() / 2)
