@@ -37,8 +37,13 @@ def sample(seed, learner="tree"):
     return x, y, rng.lognormal(0, 0.5, N_ROWS)
 
 
+def fitted(door, x, y, weights, **options):
+    is_searching = door.learner == "boost" and "n_estimators" not in options
+    return door.fit(x, y, weights, **options, **({"max_estimators": 30} if is_searching else {})).model
+
+
 def raw(door, x, y, weights=None, new=None, **options):
-    return door.fit(x, y, weights, **options).model.predict_raw(x if new is None else new)
+    return fitted(door, x, y, weights, **options).predict_raw(x if new is None else new)
 
 
 @functions(REGRESSIONS)
@@ -91,7 +96,7 @@ def test_adding_rows_of_weight_zero(door, seed):
 @given(seeds)
 def test_predicting_row_by_row_in_any_container_or_after_saving(door, seed):
     x, y, weights = sample(seed, door.learner)
-    model = door.fit(x, y, weights, **({"missing": "impute"} if door.learner == "glm" else {})).model
+    model = fitted(door, x, y, weights, **({"missing": "impute"} if door.learner == "glm" else {}))
     batch, frame = model.predict_raw(x), pl.DataFrame(x)
     assert_array_equal(np.concatenate([model.predict_raw(row) for row in frame.iter_rows(named=True)]), batch)
     assert_array_equal(model.predict_raw(pd.DataFrame(x)[::-1]), batch[::-1])

@@ -21,7 +21,7 @@ from weald.data.table import Table
 from weald.errors import listed
 
 _MEDIAN_ROWS = 20_000
-_MEDIAN_CELLS = 2**22
+_MEDIAN_CELLS = 2**20
 _MOST_RANKED_INTEGERS = 10_000
 
 
