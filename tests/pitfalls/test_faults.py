@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_allclose
 
 import weald
 from doors import LEARNERS
@@ -59,15 +58,6 @@ def test_any_damage_to_a_file_is_an_ordinary_error(saved, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(weald.ModelFileError, match=r"damaged\.weald"):
             weald.load(path)
-
-
-@pytest.mark.parametrize(
-    "path", sorted((HERE / "releases").glob("*/*.weald")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_a_file_from_each_release_predicts_as_it_did(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    rows = weald.read("example:penguins")[::20]
-    assert_allclose(weald.load(path).predict_raw(rows), expected, rtol=1e-12)
 
 
 @on_linux

@@ -167,7 +167,12 @@ class _Fitting:
             weights += [weight / len(own)] * len(own)
         predictors = self.data.predictors
         ensemble = blend(models, weights, models[0].n_rounds, predictors.schema)
-        return ensemble, with_offset(ensemble.raw(predictors, self.n_threads), self.data.offset)
+        scores = with_offset(ensemble.raw(predictors, self.n_threads), self.data.offset)
+        if ensemble.link != "log" or (len(models) == 1 and weights[0] == 1):
+            return ensemble, scores
+        # A mean of logs falls short of the log of the mean, so set the level again.
+        shift = kept[0][1].plan.loss.start(replace(Target.of(self.data), offset=scores))
+        return replace(ensemble, base=ensemble.base + shift), scores + shift
 
 
 def _validation_record(
