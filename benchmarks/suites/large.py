@@ -120,10 +120,7 @@ def from_a_file(n_rows):
     """The peak memory of the commands, with the default hold-out and weights of very different sizes."""
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "rows.parquet"), Path(folder, "model.weald")
-        tables = (weighted_piece(seed) for seed in range(n_rows // ROWS_PER_PIECE))
-        with parquet.ParquetWriter(data, weighted_piece(0).schema, use_dictionary=False) as writer:
-            for table in tables:
-                writer.write_table(table)
+        write_rows(data, n_rows)
         commands = {
             "boost": ["--y", "y", "--weights", "w", "--save", model, "--max-estimators", 3, *EVERY_ROW],
             "predict": ["-o", Path(folder, "scored.parquet")],
@@ -142,9 +139,13 @@ def from_a_file(n_rows):
         print(f"\nRelative error of the first split's gain, against float64: {gain_error(data, model):.1e}")
 
 
-def weighted_piece(seed):
-    weights = np.random.default_rng([seed, 1]).lognormal(0, 3, ROWS_PER_PIECE)
-    return pa.Table.from_pandas(piece(seed, 30).assign(w=weights), preserve_index=False)
+def write_rows(path, n_rows):
+    """Four pieces in turn, to spare time, each time with new weights."""
+    tables = [pa.Table.from_pandas(piece(seed, 30), preserve_index=False) for seed in range(4)]
+    schema, rng = tables[0].schema.append(pa.field("w", pa.float64())), np.random.default_rng(0)
+    with parquet.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
+        for number in range(n_rows // ROWS_PER_PIECE):
+            writer.write_table(tables[number % 4].append_column("w", [rng.lognormal(0, 3, ROWS_PER_PIECE)]))
 
 
 def gain_error(data, model_file):

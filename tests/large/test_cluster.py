@@ -195,6 +195,21 @@ def test_a_forest_spreads_its_trees(client, frame):
     np.testing.assert_array_equal(remote.oob_prediction, local.oob_prediction)
 
 
+def test_a_propensity_study_is_conducted_on_a_worker(client, frame):
+    def study(data):
+        return weald.propensity(
+            data, "admitted", PREDICTORS[:4], outcome="years", n_estimators=10, match=1, estimand="ATT"
+        )
+
+    remote, local = study(partitions(frame[:600], 250)), study(frame[:600])
+
+    assert remote._weighers is None and remote.to_dict() == local.to_dict()
+    assert remote.effect().to_dict() == local.effect().to_dict()
+    assert remote.matches().equals(local.matches())
+    assert remote.sensitivity([1.5]).to_dict() == local.sensitivity([1.5]).to_dict()
+    np.testing.assert_array_equal(remote.weights, local.weights)
+
+
 def without_times(result):
     facts = result.to_dict()
     return facts | {"table": [row | {"seconds": 0} for row in facts["table"]]}

@@ -47,7 +47,7 @@ def require_dask() -> None:
 
 
 def is_for_cluster(data: Data) -> bool:
-    return is_dask(data) or _command_client.get() is not None
+    return is_dask(data) or (_command_client.get() is not None and not isinstance(data, Table))
 
 
 @contextlib.contextmanager

@@ -1,21 +1,23 @@
 """`weald.propensity`, and the study that it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
 from weald.analysis.propensity.effects import Response, estimate_effects
 from weald.analysis.propensity.records import Balance, Effects, Period
 from weald.analysis.propensity.sensitivity import Perturbations, typical_factors
-from weald.analysis.propensity.study import conduct
+from weald.analysis.propensity.study import Weigher, conduct, weighers_of
+from weald.api.large import left_in_place
 from weald.api.picturing import StudyPicturing
 from weald.api.signature import with_settings
 from weald.api.study_data import StudyData, read_study
 from weald.api.treatment_effect import Sensitivity, TreatmentEffect
 from weald.arrays import Floats
+from weald.data.pieces import Result, cluster_of
 from weald.data.table import Data, make_frame, to_table
 from weald.errors import SettingError
 from weald.present.document import Document
@@ -28,8 +30,9 @@ class Study(StudyPicturing):
     """A propensity study. Print it for the balance; the outcome is not looked at until `effect` is called."""
 
     def __init__(self, data: StudyData) -> None:
-        self._data = data
-        self._findings, self._weighers = conduct(data.assignments, data.options)
+        self._data, self._rows = data, [assignment.data.source_rows for assignment in data.assignments]
+        self._weighers: list[Weigher] | None = None
+        self._findings = self._with_weighers(partial(conduct, data.options))
 
     @property
     def arms(self) -> list[Label]:
@@ -48,12 +51,12 @@ class Study(StudyPicturing):
         A treatment column for each period adds an axis after the rows. A row that was left out has NaN.
         None if the weights were made elsewhere.
         """
-        periods, is_wide = self._findings.periods, len(self._weighers) > 1 and self._data.options.time is None
+        periods, is_wide = self._findings.periods, len(self._rows) > 1 and self._data.options.time is None
         scores = np.full((self._data.table.n_rows, len(periods) if is_wide else 1, len(self.arms)), np.nan)
-        for number, (period, weigher) in enumerate(zip(periods, self._weighers, strict=True)):
+        for number, (period, rows) in enumerate(zip(periods, self._rows, strict=True)):
             if period.scores is None:
                 return None
-            scores[weigher.data.source_rows, number if is_wide else 0] = period.scores.probability
+            scores[rows, number if is_wide else 0] = period.scores.probability
         scores = scores if is_wide else scores[:, 0]
         return scores[..., 1] if len(self.arms) == 2 else scores
 
@@ -61,8 +64,8 @@ class Study(StudyPicturing):
     def weights(self) -> Floats:
         """Each row's weight, times its sampling weight. It is 0 in a row left out, trimmed or unmatched."""
         weights = np.zeros(self._data.table.n_rows)
-        for weigher in self._weighers:
-            weights[weigher.data.source_rows] = self._findings.weights
+        for rows in self._rows:
+            weights[rows] = self._findings.weights
         return weights
 
     @property
@@ -118,10 +121,11 @@ class Study(StudyPicturing):
 
     def matches(self) -> Any:
         """The matched pairs, as positions in the table: each `row` of the focal arm beside a `partner`."""
-        weigher, scores = self._weighers[0], self._findings.periods[0].scores
-        if scores is None or weigher.design.matching is None:
+        scores = self._findings.periods[0].scores
+        if scores is None or not self._data.options.match:
             raise SettingError("This study weights rows, and matches none. Use match=1.")
-        rows, partners = weigher.data.source_rows[np.array(weigher.design.matches(scores.log_probability))]
+        pairs = self._with_weighers(lambda weighers: weighers[0].design.matches(scores.log_probability))
+        rows, partners = self._rows[0][np.array(pairs)]
         order = np.argsort(rows, kind="stable")
         return make_frame({"row": rows[order], "partner": partners[order]}, self._data.table.library)
 
@@ -138,23 +142,36 @@ class Study(StudyPicturing):
             Bound the effect for weights that are wrong by up to these factors. Default: the least, median
             and largest by which one measured covariate moves a weight.
         """
-        weigher, period, effects = self._weighers[0], self._findings.periods[0], self._estimated
-        if len(self._weighers) > 1 or len(self.arms) > 2:
+        period, effects = self._findings.periods[0], self._estimated
+        if len(self._rows) > 1 or len(self.arms) > 2:
             raise SettingError(
                 "Bounds are for two arms and one period. For others, effect() has the E-value."
             )
         sizes = [] if factors is None else np.ravel(factors).tolist()
         if not all(isinstance(size, int | float) and 1 <= size <= 1e6 for size in sizes):
             raise SettingError(f"factors must be numbers from 1 to a million, not {factors!r}.")
-        perturbations = Perturbations(weigher, period, self._response().y)
-        can_refit = period.overviews[1].weighting != "given" and weigher.design.matching is None
-        omissions = perturbations.omissions() if can_refit else []
-        bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
-        return Sensitivity(effects, omissions, bounds, self._data.table.library)
+        y, library = self._response().y, self._data.table.library
+
+        def perturb(weighers: list[Weigher]) -> Sensitivity:
+            perturbations = Perturbations(weighers[0], period, y)
+            can_refit = period.overviews[1].weighting != "given" and weighers[0].design.matching is None
+            omissions = perturbations.omissions() if can_refit else []
+            bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
+            return Sensitivity(effects, omissions, bounds, library)
+
+        return self._with_weighers(perturb)
+
+    def _with_weighers(self, work: Callable[[list[Weigher]], Result]) -> Result:
+        """Weighers hold the covariates. If those are on a cluster, one worker makes them afresh each time."""
+        make = partial(weighers_of, self._data.assignments, self._data.options)
+        if cluster := cluster_of(self._data.assignments[0].data.predictors):
+            return cast(Result, cluster.spread(lambda _: work(make()), [None], None)[0])
+        self._weighers = self._weighers or make()
+        return work(self._weighers)
 
     @cached_property
     def _estimated(self) -> Effects:
-        return estimate_effects(self._findings, self._weighers, self._response())
+        return self._with_weighers(partial(estimate_effects, self._findings, response=self._response()))
 
     def _effects(self) -> Effects | None:
         return None if self._data.response is None else self._estimated
@@ -225,7 +242,7 @@ class Study(StudyPicturing):
         ]
 
     def _period_key(self, period: Period) -> dict[str, Any]:
-        return {"treatment": period.treatment} if len(self._weighers) > 1 else {}
+        return {"treatment": period.treatment} if len(self._rows) > 1 else {}
 
     def _frame(self, rows: list[dict[str, Any]]) -> Any:
         return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._data.table.library)
@@ -258,4 +275,5 @@ def propensity(data: Data, treatment: Any, x: Names | None, options: PropensityO
     >>> round(study.effect().estimate)
     3
     """
-    return Study(read_study(to_table(data, options), treatment, x, options))
+    with left_in_place(data, options) as data:
+        return Study(read_study(to_table(data, options), treatment, x, options))

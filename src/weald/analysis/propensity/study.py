@@ -106,16 +106,17 @@ class Weigher:
 
 
 @serial_blas()
-def conduct(
-    assignments: Sequence[Assignment], settings: PropensitySettings
-) -> tuple[Findings, list[Weigher]]:
+def weighers_of(assignments: Sequence[Assignment], settings: PropensitySettings) -> list[Weigher]:
     """Over time, a row's weight is the product of the periods', and only that is stabilised or capped."""
     each = settings if len(assignments) == 1 else settings.replace(stabilize=False, truncate=None)
-    weighers = [Weigher(assignment, each) for assignment in assignments]
+    return [Weigher(assignment, each) for assignment in assignments]
+
+
+def conduct(settings: PropensitySettings, weighers: list[Weigher]) -> Findings:
     periods = [weigher.period() for weigher in weighers]
     findings = Findings(settings.estimand, settings.stop, periods, periods[0].weights, [])
     if len(periods) == 1:
-        return findings, weighers
+        return findings
     designs = [weigher.design for weigher in weighers]
     sampling = designs[0].sampling
     product = sampling * np.prod([period.weights / sampling for period in periods], axis=0)
@@ -124,7 +125,7 @@ def conduct(
         f"over all periods the {len(weights):,} subjects count as {effective_size(weights):,.1f}; "
         f"the mean weight is {weights.mean():.3g} and the largest {weights.max():,.1f}"
     )
-    return replace(findings, weights=weights, notes=notes), weighers
+    return replace(findings, weights=weights, notes=notes)
 
 
 def adjusted(

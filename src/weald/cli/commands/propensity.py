@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from weald.api.large import left_in_place
 from weald.api.propensity import Study, propensity
 from weald.api.result import Result
 from weald.cli.fitting import DATA_HELP, add_output_arguments, check_outputs
 from weald.cli.flags import add_settings, given_settings
-from weald.data.table import to_table
+from weald.data.table import Table, to_table
 from weald.errors import SettingError
 from weald.settings.propensity import PropensityOptions
 
@@ -43,9 +44,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sensitivity and "outcome" not in settings:
         raise SettingError("--sensitivity needs an --outcome.")
     treatment = arguments.treatment if len(arguments.treatment) > 1 else arguments.treatment[0]
-    table = to_table(arguments.data, PropensityOptions.from_keywords(settings))
-    study = propensity(table, treatment, arguments.x, **settings)
-    results: dict[str, Result] = {"effect": study.effect()} if "outcome" in settings else {}
+    with left_in_place(arguments.data, options := PropensityOptions.from_keywords(settings)) as data:
+        table = to_table(data, options)
+        _report(propensity(table, treatment, arguments.x, **settings), table, arguments)
+
+
+def _report(study: Study, table: Table, arguments: argparse.Namespace) -> None:
+    results: dict[str, Result] = {"effect": study.effect()} if "outcome" in arguments else {}
     if arguments.sensitivity:
         results["sensitivity"] = study.sensitivity()
     if arguments.output:
