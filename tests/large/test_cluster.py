@@ -27,7 +27,8 @@ SMALL = {"max_leaf_nodes": 5, "max_estimators": 6}
 
 
 @pytest.fixture(scope="module")
-def client():
+def client(frame):
+    weald.boost(frame, "cost", PREDICTORS, n_estimators=5).predict(frame)  # Or each worker would compile.
     with (
         distributed.LocalCluster(
             n_workers=3,
@@ -98,6 +99,13 @@ def test_boosting_ignores_workers_and_partitions(client, frame, monkeypatch, y, 
 
     assert saved_form(remote) == saved_form(weald.boost(frame, y, PREDICTORS, **SMALL, **settings))
     assert is_soon_empty(client)
+
+
+def test_the_default_race_of_several_kinds_of_tree_is_the_same(client, frame):
+    def fit(data):
+        return saved_form(weald.boost(data, "admitted", PREDICTORS, max_estimators=2, validation=0.2))
+
+    assert fit(partitions(frame[:4200], 1000)) == fit(frame[:4200])
 
 
 def test_workers_may_be_without_rows_and_two_fits_may_run_at_once(client, frame):
