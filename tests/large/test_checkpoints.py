@@ -6,6 +6,7 @@ import pytest
 
 import weald
 from claims import PREDICTORS, saved_form
+from weald.learners.boosting.booster import Booster
 from weald.learners.boosting.run import Run
 
 
@@ -13,6 +14,7 @@ from weald.learners.boosting.run import Run
 def count_rounds(monkeypatch):
     """Counts the rounds grown from here on, and presses Ctrl-C after `stop` of them."""
     advance = Run.advance
+    monkeypatch.setattr(Booster, "cheap_rounds", 0)  # Rounds that are run ahead would blur the count.
 
     def start(stop=None):
         counter = itertools.count()
