@@ -39,4 +39,4 @@ nav:
       - benchmarks/explanations.md
       - benchmarks/pictures.md
       - benchmarks/reading.md
-      - benchmarks/large-data.md
+      - benchmarks/large.md

@@ -9,7 +9,7 @@ from benchmarks import datasets
 
 # The defaults were tuned on the first list. The second was scored only once they were fixed.
 TUNED_ON = "lubricant hitters heart carseats pima vehicle titanic ames spam"
-TUNED_ON += " satellite california soybean adult diamonds khan flights"
+TUNED_ON += " satellite california adult diamonds khan flights"
 KEPT_ASIDE = "kyphosis airquality penguins ozone lindner egsingle rhc letter grants weather_aus"
 
 
