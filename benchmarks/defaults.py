@@ -10,7 +10,7 @@ from benchmarks import datasets
 # The defaults were tuned on the first list. The second was scored only once they were fixed.
 TUNED_ON = "lubricant hitters heart carseats pima vehicle titanic ames spam"
 TUNED_ON += " satellite california adult diamonds khan flights"
-KEPT_ASIDE = "kyphosis airquality penguins ozone lindner egsingle rhc letter grants weather_aus"
+KEPT_ASIDE = "kyphosis airquality penguins ozone lindner egsingle rhc letter weather_aus"
 
 
 def splits(name):

@@ -25,6 +25,7 @@ _SHARED: Values = {
     "patience": 50,
 }
 _SMALL, _MIDDLING, _LARGE = 2_000, 4_000, 100_000
+_WIDE = 2_000
 
 
 def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
@@ -41,11 +42,14 @@ def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
 
 def usual_folds(settings: BoostSettings, data: Dataset) -> int:
     """0 where a hold-out has rows enough, and folds would take too long."""
-    n_trees = data.outcome.n_classes if data.outcome.n_classes > 2 else 1
     most = 200_000 if settings.effort == "best" else 20_000 if settings.preset else _MIDDLING
-    if len(data) >= _SMALL and len(data) * n_trees >= most:
+    if len(data) >= _SMALL and len(data) * _trees_per_round(data) >= most:
         return 0
     return 10 if settings.effort == "best" and len(data) < _SMALL else 5
+
+
+def _trees_per_round(data: Dataset) -> int:
+    return data.outcome.n_classes if data.outcome.n_classes > 2 else 1
 
 
 def _leaves(n_rows: int) -> int:
@@ -65,34 +69,38 @@ def _plain(n_rows: int) -> Values:
 
 
 def _race(settings: BoostSettings, data: Dataset) -> list[Values]:
-    n_rows, leaves = len(data), _leaves(len(data))
-    learning_rate = (0.05 if n_rows < _SMALL else 0.06 if n_rows < _LARGE else 0.08) / (
-        2 if settings.effort == "best" else 1
-    )
+    n_rows, leaves, shared = len(data), _leaves(len(data)), _shared_by_the_race(settings, data)
+    smooth = shared | {"thresholds": "random", "max_features": 0.5, "category_penalty": 1.0}
+    smooth["min_samples_leaf"] = 1 if n_rows < _SMALL else 3
+    sharp = shared | {"max_features": 0.6}
+    interacting = smooth | {"max_leaf_nodes": 5 * leaves // 2}
+    additive = smooth | {"max_leaf_nodes": max(4, leaves // 2)}
+    if settings.effort == "best":
+        return [sharp, interacting, additive]
+    if n_rows < _MIDDLING:
+        return [sharp, additive] if _is_wide(data) else [sharp, interacting, additive]
+    return [sharp, interacting] if n_rows < _LARGE else [sharp | {"max_leaf_nodes": 3 * leaves // 2}]
+
+
+def _shared_by_the_race(settings: BoostSettings, data: Dataset) -> Values:
+    n_rows = len(data)
+    learning_rate = 0.05 if n_rows < _SMALL else 0.06 if n_rows < _LARGE else 0.08
     shared = _plain(n_rows) | {
         "learning_rate": learning_rate,
         "subsample": 0.8 if n_rows < 20_000 else 1.0,
-        "max_features": 0.5,
         "refit": settings.validation is not None or not (settings.cv or usual_folds(settings, data)),
         "patience": 30,
     }
     if n_rows >= _LARGE:
         shared |= {"subsample": 0.4, "sampling": "gradient"}
     if settings.effort == "best":
-        shared |= {"max_estimators": 6000, "patience": 80}
-    smooth = shared | {
-        "thresholds": "random",
-        "min_samples_leaf": 1 if n_rows < _SMALL else 3,
-        "category_penalty": 1.0,
-    }
-    sharp = shared | {"max_features": 0.6}
-    additive, interacting = (
-        smooth | {"max_leaf_nodes": max(4, leaves // 2)},
-        smooth | {"max_leaf_nodes": 5 * leaves // 2},
-    )
-    if settings.effort == "best" or n_rows < _MIDDLING:
-        return [sharp, interacting, additive]
-    return [sharp, interacting] if n_rows < _LARGE else [sharp | {"max_leaf_nodes": 3 * leaves // 2}]
+        return shared | {"learning_rate": learning_rate / 2, "max_estimators": 6000, "patience": 80}
+    # Wide tables make rounds dear, and are often separable, so that their loss would fall for ever.
+    return shared | ({"learning_rate": 0.1, "max_estimators": 300} if _is_wide(data) else {})
+
+
+def _is_wide(data: Dataset) -> bool:
+    return data.predictors.n_columns * _trees_per_round(data) >= _WIDE
 
 
 def _fast(settings: BoostSettings, data: Dataset) -> Values:
