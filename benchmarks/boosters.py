@@ -27,8 +27,6 @@ def fit_weald(X, y, work):
         min_samples_leaf=work.min_leaf,
         max_bins=work.bins,
         l2_regularization=work.l2,
-        preset="classic",
-        category_penalty=2.0,  # Its guard against many levels, as the others keep theirs.
         n_jobs=work.threads,
     )
     return model.fit(X, y).predict_proba
@@ -123,4 +121,4 @@ def log_loss(y, probabilities):
     return float(-np.mean(np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-15))))
 
 
-warnings.filterwarnings("ignore", message="X does not have valid feature names")
+warnings.filterwarnings("ignore", message="X does not have valid feature names|.*has unseen levels")

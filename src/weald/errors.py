@@ -1,6 +1,8 @@
 """The errors and warnings that weald raises on purpose. Each message names a cause and a remedy."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
 
 
@@ -22,6 +24,14 @@ class ModelFileError(WealdError):
 
 class WealdWarning(UserWarning):
     """The result stands, but deserves a second look."""
+
+
+def warn(message: str) -> None:
+    """Issue a `WealdWarning` that points at the line of the user's own code."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "weald":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, WealdWarning, stacklevel=level)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

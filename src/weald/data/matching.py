@@ -1,7 +1,6 @@
 """Reading columns in the terms of a `Schema`: by its names, its kinds and its levels."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,7 +14,7 @@ from weald.data.limits import check_shape
 from weald.data.predictors import Predictors, may_have_gaps
 from weald.data.schema import Schema, Variable
 from weald.data.table import Table
-from weald.errors import DataError, WealdWarning, counted, listed, suggestion
+from weald.errors import DataError, counted, listed, suggestion, warn
 from weald.runtime.threads import in_parallel, thread_count
 
 Result = TypeVar("Result")
@@ -178,4 +177,4 @@ def _report(table: Table, surprises: list[str]) -> None:
     if table.source.warn:
         table.source.warn(message)
     else:
-        warnings.warn(message, WealdWarning, stacklevel=6)
+        warn(message)

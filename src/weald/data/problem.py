@@ -1,7 +1,6 @@
 """From a table and the roles of its columns to training and test rows."""
 
 import numbers
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,7 +18,7 @@ from weald.data.predictors import Predictors, read_predictors
 from weald.data.schema import Layout, Outcome
 from weald.data.table import Data, Table, to_table
 from weald.data.variables import Choice, learn_predictors
-from weald.errors import DataError, SettingError, WealdWarning, counted, listed
+from weald.errors import DataError, SettingError, counted, listed, warn
 from weald.settings.base import Names, as_names
 from weald.settings.common import Roles
 
@@ -106,7 +105,7 @@ def read_dataset(table: Table, layout: Layout, y: Any = None, **given: Any) -> D
             f"No row of {target.name!r} has a class that the model knows: {listed(outcome.classes)}."
         )
     if len(dataset) < np.count_nonzero(usable.mask):
-        warnings.warn(f"{usable.notes[-1]}.", WealdWarning, stacklevel=4)
+        warn(f"{usable.notes[-1]}.")
     return dataset
 
 

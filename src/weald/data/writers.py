@@ -7,7 +7,6 @@ import math
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice, starmap
@@ -21,7 +20,7 @@ from weald.data.readers.statistical import STATISTICAL_SUFFIXES
 from weald.data.readers.workbook import WORKBOOK_SUFFIXES
 from weald.data.source import Source
 from weald.data.table import Table
-from weald.errors import DataError, SettingError, WealdWarning, listed
+from weald.errors import DataError, SettingError, listed, warn
 from weald.runtime.atomic import PathLike, replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
@@ -122,11 +121,9 @@ def _write_csv(frames: Frames, path: Path, source: Source, separator: str = ",")
     with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as file:
         file.writelines(piece.encode() for piece in _csv_pieces(map(watched, frames), separator))
     if formulas:
-        warnings.warn(
+        warn(
             f"Text in {listed(formulas)} starts with '=', which a spreadsheet would run as a formula. "
-            "To open it in one, write .xlsx instead.",
-            WealdWarning,
-            stacklevel=4,
+            "To open it in one, write .xlsx instead."
         )
 
 

@@ -4,7 +4,6 @@ An estimator is a dataclass that inherits a learner's settings, so its `__init__
 """
 
 import inspect
-import warnings
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 import weald
 from weald.arrays import Floats
 from weald.data.table import Data, Table, to_table
-from weald.errors import DataError, WealdWarning
+from weald.errors import DataError, warn
 from weald.settings.base import describe
 
 E = TypeVar("E", bound=type)
@@ -61,7 +60,7 @@ class Adapter(BaseEstimator):
         self.model_ = getattr(weald, self._learner)(table, outcome, x, task=self._task, **settings, **roles)
         for note in self.model_._own_problem().notes:  # Nobody prints an estimator's summary.
             if note.startswith("warning: "):
-                warnings.warn(note.removeprefix("warning: "), WealdWarning, stacklevel=3)
+                warn(note.removeprefix("warning: "))
         self.n_features_in_ = len(table.names)
         if table.has_names:
             self.feature_names_in_ = np.array(table.names, dtype=object)

@@ -1,7 +1,6 @@
 """`weald predict`."""
 
 import argparse
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ from weald.cli.fitting import DATA_HELP, check_outputs
 from weald.cli.flags import add_settings, given_settings
 from weald.data.table import Table
 from weald.data.writers import write_blocks, writer_for
-from weald.errors import WealdWarning, counted
+from weald.errors import counted, warn
 from weald.runtime.progress import Progress
 from weald.settings.reading import NewRows
 
@@ -79,4 +78,4 @@ def _with_warnings(blocks: Iterator[tuple[_Scored, Table]]) -> Iterator[tuple[di
     if len(found) > _MOST_WARNINGS:
         messages.append(f"There are more in {counted(len(found) - _MOST_WARNINGS, 'later block')} of rows.")
     for message in messages:
-        warnings.warn(message, WealdWarning, stacklevel=1)
+        warn(message)

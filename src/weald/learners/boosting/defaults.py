@@ -25,7 +25,7 @@ _SHARED: Values = {
     "patience": 50,
 }
 _SMALL, _MIDDLING, _LARGE = 2_000, 4_000, 100_000
-_WIDE = 2_000
+_WIDE, _MANY_LEVELS = 2_000, 100
 
 
 def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
@@ -36,7 +36,11 @@ def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
     if settings.effort == "fast":
         return [_fast(settings, data)]
     if is_shaped or getattr(settings, "init_model", None) is not None:
-        return [_plain(len(data))]
+        # A plain model has no rival to fall back on, and a full penalty holds back categories of few levels.
+        has_many_levels = any(
+            len(variable.levels) >= _MANY_LEVELS for variable in data.predictors.schema.variables
+        )
+        return [_plain(len(data)) | ({} if has_many_levels else {"category_penalty": 0.5})]
     return _race(settings, data)
 
 
