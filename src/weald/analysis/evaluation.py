@@ -103,7 +103,8 @@ def roc_curve(scored: Scored, code: int) -> Roc:
 def _confusion(scored: Scored) -> Floats:
     outcome = scored.data.outcome
     cells = scored.observed * outcome.n_classes + scored.called
-    coded = np.bincount(cells, scored.data.weights(), outcome.n_classes**2).reshape(outcome.n_classes, -1)
+    totals = np.bincount(cells, scored.data.weights(), outcome.n_classes**2)
+    coded = totals.astype(np.float64).reshape(outcome.n_classes, -1)
     return coded if outcome.coded_classes == outcome.classes else coded[::-1, ::-1].copy()
 
 

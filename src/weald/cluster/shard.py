@@ -36,7 +36,7 @@ class Report(NamedTuple):
 
 def code_piece(coding: Coding, predictors: Predictors, n_threads: int, rows: range) -> CodedPiece:
     stores = stores_of(coding.table_of(predictors, n_threads))
-    return CodedPiece(rows, stores, zlib.crc32(stores[0]))
+    return CodedPiece(rows, stores, zlib.crc32(stores[0].data))
 
 
 class ShardKeeper:

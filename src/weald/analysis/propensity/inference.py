@@ -26,7 +26,9 @@ def contrast(
     values, slopes = _on_scale(measure, means.values[list(pair)])
     errors = (slopes * [1, -1] @ means.influence[list(pair)])[means.used]
     if cluster is not None:
-        errors = np.bincount(np.unique(cluster[means.used], return_inverse=True)[1], errors)
+        errors = np.bincount(np.unique(cluster[means.used], return_inverse=True)[1], errors).astype(
+            np.float64
+        )
     n_units, squares = len(errors), errors**2
     degrees = float(max(1, n_units - len(labels)))
     if method == "doubly robust" and squares.any():

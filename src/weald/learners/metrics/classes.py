@@ -70,7 +70,10 @@ def shares_by_probability(scored: Scored, code: int) -> tuple[Floats, Ints, Floa
     is_positive = scored.observed == code
     distinct, rank = np.unique(scored.predicted[:, code], return_inverse=True)
     shares = _within_sides(scored, is_positive)
-    return distinct, rank, np.bincount(rank, shares * is_positive), np.bincount(rank, shares * ~is_positive)
+    positive, negative = (
+        np.bincount(rank, shares * side).astype(np.float64) for side in (is_positive, ~is_positive)
+    )
+    return distinct, rank, positive, negative
 
 
 def judged_classes(scored: Scored) -> list[int]:

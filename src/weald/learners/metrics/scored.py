@@ -97,7 +97,7 @@ class Measure:
     def _independent_pulls(self) -> Floats:
         if self.groups is None:
             return self.pull
-        return np.bincount(self.groups, self.pull)[np.bincount(self.groups) > 0]
+        return np.bincount(self.groups, self.pull).astype(np.float64)[np.bincount(self.groups) > 0]
 
     @cached_property
     def se(self) -> float:
