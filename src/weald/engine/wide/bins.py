@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.data.predictors import Predictors
 from weald.engine.trees import midpoints
-from weald.runtime.threads import in_parallel
+from weald.runtime.threads import blocks, in_parallel
 
 USUAL_BINS = 255
 _EXACT_WHILE_TOTAL_IS = 8192
@@ -38,24 +39,48 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
         sample = predictors.take(
             np.sort(np.random.default_rng(0).choice(len(predictors), _SAMPLE_ROWS, False))
         )
-    tallies = _tallies(sample, np.flatnonzero(~predictors.schema.is_category).tolist(), n_threads)
-    most = max_bins if isinstance(max_bins, int) else None
-    if max_bins == "auto":
-        is_small = sum(len(values) for values, _ in tallies.values()) <= _EXACT_WHILE_TOTAL_IS
-        most = _EXACT_WHILE_TOTAL_IS if is_small else USUAL_BINS
+    most = USUAL_BINS if isinstance(max_bins, str) else max_bins
+    columns = np.flatnonzero(~predictors.schema.is_category).tolist()
+    bins, tallies = _first_look(sample, columns, most, n_threads)
+    if (
+        max_bins == "auto"
+        and not bins
+        and sum(len(values) for values, _ in tallies.values()) <= _EXACT_WHILE_TOTAL_IS
+    ):
+        most = _EXACT_WHILE_TOTAL_IS
     if is_sampled and most:  # Where there are few values, the sample may have missed a rare one.
         tallies |= _tallies(predictors, [j for j in tallies if len(tallies[j][0]) <= most], n_threads)
+    bins |= zip(tallies, in_parallel(partial(_bins_of, most), tallies.values(), n_threads), strict=True)
+    return [
+        bins.get(j) or Bins(np.arange(len(variable.levels), dtype=np.float64), is_exact=True)
+        for j, variable in enumerate(variables)
+    ]
 
-    def bins_of(j: int) -> Bins:
-        if j not in tallies:
-            return Bins(np.arange(len(variables[j].levels), dtype=np.float64), is_exact=True)
-        values, counts = tallies[j]
-        if most is None or len(values) <= most:
-            return Bins(values, is_exact=True)
-        last = _last_of_each_bin(counts, most)
-        return Bins(np.append(midpoints(values[last], values[last + 1]), np.inf), is_exact=False)
 
-    return in_parallel(bins_of, range(len(variables)), n_threads)
+def _first_look(
+    sample: Predictors, columns: list[int], most: int | None, n_threads: int
+) -> tuple[dict[int, Bins], dict[int, Tally]]:
+    """The bins of the columns that have too many values to be exact, and the tallies of the others.
+
+    Columns in memory are taken a few at a time, since the large tallies would otherwise outweigh the codes.
+    """
+    bins, tallies = {}, {}
+    is_large = sample.pieces is None and len(sample) > _EXACT_WHILE_TOTAL_IS
+    for batch in blocks(len(columns), 2 * n_threads if is_large else max(1, len(columns))):
+        for j, tally in _tallies(sample, columns[batch], n_threads).items():
+            if most and len(tally[0]) > max(most, _EXACT_WHILE_TOTAL_IS):
+                bins[j] = _bins_of(most, tally)
+            else:
+                tallies[j] = tally
+    return bins, tallies
+
+
+def _bins_of(most: int | None, tally: Tally) -> Bins:
+    values, counts = tally
+    if most is None or len(values) <= most:
+        return Bins(values, is_exact=True)
+    last = _last_of_each_bin(counts, most)
+    return Bins(np.append(midpoints(values[last], values[last + 1]), np.inf), is_exact=False)
 
 
 def _tallies(predictors: Predictors, columns: list[int], n_threads: int) -> dict[int, Tally]:
