@@ -266,3 +266,9 @@ def test_threads_change_no_digit_and_numpys_own_are_left_as_they_were():
 
     assert (one.coefficients, one.standard_errors) == (three.coefficients, three.standard_errors)
     assert threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize(("y", "family"), [("HmRun", "gaussian"), ("League", "binomial")])
+def test_an_exposure_is_refused_without_a_log_link(y, family):
+    with pytest.raises(weald.SettingError, match="exposure is for counts"):
+        weald.glm("example:hitters", y, ["Years"], exposure="AtBat", family=family)

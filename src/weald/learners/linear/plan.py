@@ -19,6 +19,8 @@ def implied_task(family: str) -> str | None:
 def resolve(settings: GlmSettings, data: Dataset, are_counts: bool) -> GlmSettings:
     """Leaves "auto" only in `start`, which depends on the number of terms."""
     family = _family(settings.family, data)
+    if family != "poisson" and getattr(settings, "exposure", None) is not None:
+        raise SettingError("exposure is for counts. Use family='poisson', or give an offset instead.")
     return _with_selection(settings, data).replace(
         family=family, se=_se(settings.se, family, data, are_counts)
     )
