@@ -141,8 +141,8 @@ def test_a_regression_predicts_alike(run, family):
 
     rows = finite_rows(400)
     y = np.random.default_rng(0).integers(2 if family == "binomial" else 3, size=len(rows))
-    exposure = None if family == "multinomial" else "years"
-    model = weald.glm(rows, y, family=family, missing="impute", categorical="code", exposure=exposure)
+    roles = {} if family == "multinomial" else {"exposure" if family == "poisson" else "offset": "years"}
+    model = weald.glm(rows, y, family=family, missing="impute", categorical="code", **roles)
 
     assert_predicts_alike(run, model, finite_rows(100, 1, True))
 
