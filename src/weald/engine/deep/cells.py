@@ -6,7 +6,9 @@ Rows of one common rank can be *skipped*: their tally is what the others leave o
 from typing import Any
 
 from weald.engine.deep.state import WEIGHT, Record, Search
-from weald.engine.deep.vectors import (
+from weald.runtime.kernel import inlined, int64
+from weald.runtime.simd import load, load_word, store
+from weald.runtime.vectors import (
     OCTET,
     QUAD,
     count_from,
@@ -19,8 +21,6 @@ from weald.engine.deep.vectors import (
     where,
     words_at,
 )
-from weald.runtime.kernel import inlined, int64
-from weald.runtime.simd import load, load_word, store
 
 Place = tuple[int, int, int]
 """Where to read a column's ranks: the byte of row 0, the bytes from row to row, and the mask of a rank."""

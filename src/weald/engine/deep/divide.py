@@ -9,7 +9,10 @@ from typing import Any
 from weald.engine.deep.cells import place_of, ranks_at
 from weald.engine.deep.levels import sort_places
 from weald.engine.deep.state import NONE, Record, Sapling, Search
-from weald.engine.deep.vectors import (
+from weald.engine.trees import gaps_go_left, midpoint
+from weald.runtime.kernel import inlined, int64, subkernel
+from weald.runtime.simd import load, prefetch, store
+from weald.runtime.vectors import (
     OCTET,
     count_from,
     get,
@@ -21,9 +24,6 @@ from weald.engine.deep.vectors import (
     where,
     words_at,
 )
-from weald.engine.trees import gaps_go_left, midpoint
-from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, prefetch, store
 
 _TIDY_DIGITS = 12
 

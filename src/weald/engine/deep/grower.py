@@ -12,10 +12,10 @@ from weald.engine.deep.grow import FINISHED, OUT_OF_LEVELS, OUT_OF_NODES, grow, 
 from weald.engine.deep.grown import Grown
 from weald.engine.deep.state import NONE, Limits, RankedTable, Sapling, Search
 from weald.engine.deep.thresholds import MOST_CELLS
-from weald.engine.deep.vectors import OCTET, QUAD
 from weald.engine.trees import LEAF, Trees
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import checkpoint
+from weald.runtime.vectors import OCTET, QUAD
 
 _CRITERIA = {
     "squared_error": state.SQUARES,

@@ -9,10 +9,10 @@ every cut is scored, but only those that clear the *bar* need logarithms, or a l
 import math
 
 from weald.engine.deep.state import ENTROPY, NONE, POISSON, ROWS, SQUARES, TOTAL, WEIGHT, Search
-from weald.engine.deep.vectors import QUAD, get, lane, put, quad, sum_of_lanes
 from weald.engine.trees import TIE_TOLERANCE
 from weald.runtime.kernel import inlined, subkernel
 from weald.runtime.simd import load, store
+from weald.runtime.vectors import QUAD, get, lane, put, quad, sum_of_lanes
 
 _NEGLIGIBLE = 1e-13
 """A share of a node's sum that may be mere rounding, as one side's sums come by subtraction."""

@@ -10,10 +10,10 @@ import math
 from weald.engine.deep.cells import add_skipped, count_smaller, fill_cells, rank_range
 from weald.engine.deep.scan import bar_of, score_cuts, take_best_cut
 from weald.engine.deep.state import NONE, PATH, ROWS, TOTAL, WEIGHT, Search
-from weald.engine.deep.vectors import OCTET, QUAD, get, octet, put, sum_of_lanes, where
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
+from weald.runtime.vectors import OCTET, QUAD, get, octet, put, sum_of_lanes, where
 
 MOST_CELLS = 512
 _FEWEST_CELLS = 16
