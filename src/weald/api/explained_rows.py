@@ -1,7 +1,7 @@
 """What the methods that explain a model share: the rows and columns that they are asked about."""
 
 import numbers
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -14,10 +14,25 @@ from weald.data.table import Data, to_table
 from weald.errors import SettingError, listed, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
+from weald.runtime.threads import thread_count
 from weald.settings.base import About, Setting
+
+if TYPE_CHECKING:
+    from weald.analysis.explanation.shapley import Explainer
 
 
 class ExplainedRows(Predicting[P, D]):
+    _last_explainer: "Explainer | None" = None
+
+    def _explainer(self) -> "Explainer":
+        """It is kept, since preparing the trees takes as long as explaining several rows."""
+        from weald.analysis.explanation.shapley import explainer
+
+        predictor = self._fitted.predictor
+        if self._last_explainer is None or self._last_explainer.predictor is not predictor:
+            self._last_explainer = explainer(predictor, self._fitted.layout.schema)
+        return self._last_explainer
+
     def _rows(
         self, data: Data | None, *, with_offset: bool = True, weighted: bool = True, **roles: Any
     ) -> Rows:
@@ -56,12 +71,15 @@ class ExplainedRows(Predicting[P, D]):
         return [self.predictors.index(name) for name in names]
 
     def _quick_importance(self, rows: Rows) -> Floats:
-        from weald.analysis.explanation.shapley import mean_absolute_shap
-
         predictor = self._fitted.predictor
         if isinstance(predictor, Ensemble):
             return predictor.influence(len(self.predictors))
-        return mean_absolute_shap(predictor, rows, 1)
+        return self._mean_absolute_shap(rows)
+
+    def _mean_absolute_shap(self, rows: Rows) -> Floats:
+        from weald.analysis.explanation.shapley import mean_absolute_shap
+
+        return mean_absolute_shap(self._explainer(), rows, thread_count(self.n_jobs))
 
 
 def check_choice(name: str, value: Any, literal: Any) -> None:

@@ -98,12 +98,10 @@ class Explaining(Effects[P, D], Judging[P, D]):
         return self._shap_of(self._rows(data, with_offset=False).to_average(max_rows), interactions=False)
 
     def _shap_of(self, rows: Rows, interactions: bool) -> ShapValues:
-        from weald.analysis.explanation.shapley import explainer
-
         predictor, layout = self._fitted.predictor, self._fitted.layout
-        shap = explainer(predictor, layout.schema)
+        shap = self._explainer()
         values, pairs = shap.explain(rows.predictors, interactions, thread_count(self.n_jobs))
-        base = with_offset(np.tile(shap.expected(), (len(rows), 1)), rows.offset)
+        base = with_offset(shap.expected[None].repeat(len(rows), axis=0), rows.offset)
         outputs: Any = 0 if predictor.n_outputs == 1 else slice(None)
         return ShapValues(
             values[..., outputs],
@@ -163,12 +161,10 @@ class Explaining(Effects[P, D], Judging[P, D]):
         )
 
     def _shap_importance(self, data: Data | None, weights: Any) -> Importance:
-        from weald.analysis.explanation.shapley import mean_absolute_shap
-
         every_row = self._rows(data, with_offset=False, weights=weights)
         rows = every_row.to_average(_TRAINING_ROWS_FOR_SHAP if data is None else None)
         training = "training rows" if len(rows) == len(every_row) else f"{len(rows):,} random training rows"
-        values = mean_absolute_shap(self._fitted.predictor, rows, thread_count(self.n_jobs))
+        values = self._mean_absolute_shap(rows)
         return Importance(self.predictors, values, "mean |SHAP|", training if data is None else "given rows")
 
     def _held_out_importance(

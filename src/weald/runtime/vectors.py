@@ -1,7 +1,8 @@
 """Two vector types for kernels: a quad of four float64, and an octet of eight int32.
 
-They take `+ - * & >> < > ==`, `min` and `max` lane by lane, with a vector or a number on the right. A
-comparison gives 0 or 1 in each lane. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
+Both take `+ - * < <= > ==`, `min` and `max` lane by lane, with a vector or a number on the right; quads take
+`/` too, and octets `&` and `>>`. A comparison gives 0 or 1 in each lane. The IR is generic, so it compiles
+for AVX-512, AVX2 and NEON alike.
 
 A kernel that reads or writes a vector is compiled without unrolling. Most of its loops are short, and there
 the remainder of an unrolled loop is one more branch to guess.
@@ -48,36 +49,48 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: _Vect
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.lanes.count)(None))
 
 
-def _define(operations: list[Any], on_quads: str, on_octets: str | Callable[..., Any]) -> None:
+def _define(operations: list[Any], combine: Callable[[Any, Any, Any], Any]) -> None:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, given = signature.args
-        operands = arguments[0], _as_vector(context, builder, arguments[1], given, vector)
-        how = on_quads if vector == _quad else on_octets
-        return getattr(builder, how)(*operands) if isinstance(how, str) else how(builder, *operands)
+        return combine(builder, arguments[0], _as_vector(context, builder, arguments[1], given, vector))
 
     for operation in operations:
         type_callable(operation)(lambda _: lambda left, right: left if isinstance(left, _Vector) else None)
         lower_builtin(operation, _Vector, types.Any)(lower)
 
 
-def _compare(sign: str) -> Callable[..., Any]:
-    return lambda builder, left, right: builder.zext(builder.icmp_signed(sign, left, right), _octet.lanes)
+def _instruction(on_quads: str = "", on_octets: str = "") -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: getattr(builder, on_quads if a.type == _quad.lanes else on_octets)(a, b)
 
 
-def _choose(sign: str) -> Callable[..., Any]:
-    return lambda builder, left, right: builder.select(builder.icmp_signed(sign, left, right), left, right)
+def _test(builder: Any, sign: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if a.type == _quad.lanes else builder.icmp_signed)(sign, a, b)
 
 
-_define([operator.add, operator.iadd], "fadd", "add")
-_define([operator.sub, operator.isub], "fsub", "sub")
-_define([operator.mul], "fmul", "mul")
-_define([operator.and_], "", "and_")
-_define([operator.rshift], "", "ashr")
-_define([operator.lt], "", _compare("<"))
-_define([operator.gt], "", _compare(">"))
-_define([operator.eq], "", _compare("=="))
-_define([min], "", _choose("<"))
-_define([max], "", _choose(">"))
+def _compare(sign: str) -> Callable[[Any, Any, Any], Any]:
+    def compare(builder: Any, a: Any, b: Any) -> Any:
+        return (builder.uitofp if a.type == _quad.lanes else builder.zext)(_test(builder, sign, a, b), a.type)
+
+    return compare
+
+
+def _choose(sign: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(_test(builder, sign, a, b), a, b)
+
+
+_add = _instruction("fadd", "add")
+_define([operator.add, operator.iadd], _add)
+_define([operator.sub, operator.isub], _instruction("fsub", "sub"))
+_define([operator.mul], _instruction("fmul", "mul"))
+_define([operator.truediv], _instruction(on_quads="fdiv"))
+_define([operator.and_], _instruction(on_octets="and_"))
+_define([operator.rshift], _instruction(on_octets="ashr"))
+_define([operator.lt], _compare("<"))
+_define([operator.le], _compare("<="))
+_define([operator.gt], _compare(">"))
+_define([operator.eq], _compare("=="))
+_define([min], _choose("<"))
+_define([max], _choose(">"))
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:
@@ -142,16 +155,15 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 @intrinsic
 def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
-    """Of octets or numbers."""
+    """Lane by lane, `chosen` where a vector of `flags` is not 0, and otherwise `other`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         test, *choices = (
-            _as_vector(context, builder, *pair, _octet)
-            for pair in zip(arguments, signature.args, strict=True)
+            _as_vector(context, builder, *pair, flags) for pair in zip(arguments, signature.args, strict=True)
         )
-        return builder.select(builder.icmp_signed("!=", test, _octet.lanes(None)), *choices)
+        return builder.select(_test(builder, "!=", test, flags.lanes(None)), *choices)
 
-    return _octet(flags, chosen, other), generate
+    return flags(flags, chosen, other), generate
 
 
 @intrinsic
@@ -224,7 +236,5 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     return intrinsic(reduce)
 
 
-sum_of_lanes = _reduction(
-    lambda builder, a, b: builder.fadd(a, b) if a.type == _quad.lanes else builder.add(a, b)
-)
+sum_of_lanes = _reduction(_add)
 least_lane, greatest_lane = _reduction(_choose("<")), _reduction(_choose(">"))

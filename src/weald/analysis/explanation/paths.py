@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.arrays import Floats, Floats32, Ints32
+from weald.arrays import Floats, Floats32, Ints32, Unsigned32
 from weald.engine.trees import LEAF, Trees
 from weald.runtime.kernel import kernel
 
@@ -17,10 +17,10 @@ class Paths(NamedTuple):
     `column_share` is the product of the shares along that chain. `n_columns` counts distinct columns.
     """
 
-    parent: Ints32
-    earlier: Ints32
-    depth: Ints32
-    n_columns: Ints32
+    parent: Unsigned32
+    earlier: Unsigned32
+    depth: Unsigned32
+    n_columns: Unsigned32
     share: Floats
     column_share: Floats
     reach: Floats
@@ -28,7 +28,7 @@ class Paths(NamedTuple):
 
 def trace_paths(trees: Trees) -> Paths:
     n_nodes = len(trees.column)
-    paths = Paths(*np.zeros((4, n_nodes), np.int32), *np.ones((3, n_nodes)))
+    paths = Paths(*np.zeros((4, n_nodes), np.uint32), *np.ones((3, n_nodes)))
     _trace(trees.column, trees.child, trees.weight, paths)
     return paths
 

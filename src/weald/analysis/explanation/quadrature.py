@@ -11,8 +11,8 @@ integrand is a polynomial of degree below d, so d / 2 points are exact. A column
 sum of its changes along the path, so an edge can settle its change for all the leaves below it at once
 (Wettenstein, Mitchell and Yu, "Quadrature-TreeSHAP", arXiv:2605.04497).
 
-Every row visits every node, and an edge can treat a row in only three ways. So the innermost loops run
-across rows, choosing among three constants with neither a branch nor a division, and are vectorised.
+Every row visits every node, and an edge can treat a row in only three ways. So an edge's constants are found
+once, four points at a time, and rows then choose among them four at a time, with no branch or division.
 """
 
 from typing import NamedTuple
@@ -20,55 +20,60 @@ from typing import NamedTuple
 from weald.analysis.explanation.paths import Paths
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.engine.trees import LEAF
-from weald.model.walk import Routes
+from weald.model.walk import Routes, goes_left
 from weald.runtime.kernel import inlined, kernel, subkernel
+from weald.runtime.simd import load
+from weald.runtime.vectors import QUAD, get, put, quad, where
 
 # A row at an edge has followed all of the column's splits, leaves them here, or left them higher up.
-FOLLOWS, LEAVES, LEFT_EARLIER = 1.0, -1.0, 0.0
+_FOLLOWS, _LEAVES, _LEFT_EARLIER = 1.0, -1.0, 0.0
+
+# An edge's constants. For rows that follow its column: 1 / factor, and the slope. Then for rows that follow
+# and rows that leave: what multiplies their product, and the change in their slope times the point's weight.
+N_CONSTANTS = 6
+_INVERSE, _SLOPE, _FOLLOWING_RATIO, _LEAVING_RATIO, _FOLLOWING_CHANGE, _LEAVING_CHANGE = range(N_CONSTANTS)
+_POINT, _WEIGHT, _SLOPE_OF_OTHERS = range(3)
 
 
-class Rules(NamedTuple):
-    """Tree t integrates with the `size[t]` points and weights from `first[t]` on."""
+class TracedTrees(NamedTuple):
+    """Tree t integrates with the `n_points[t]` points of `rules[rule[t]]`.
 
-    first: Ints
-    size: Ints
-    points: Floats
-    weights: Floats
+    A rule is three rows, padded to whole quads: the points, their weights, and -1 / (1 - point), which is the
+    slope of a column whose splits the row does not follow.
+    """
+
+    routes: Routes
+    paths: Paths
+    leaf_values: Floats
+    tree_output: Ints32
+    rule: Ints
+    n_points: Ints
+    rules: Floats
 
 
 class Stack(NamedTuple):
-    """Working space, by depth along the current path. Rows are the last axis."""
+    """Working space, by depth along the current path. The number of rows is a multiple of four."""
 
+    constants: Floats  # (depth, N_CONSTANTS, points)
     state: Floats  # (depth, rows)
-    product: Floats  # (depth, points, rows)
-    below: Floats  # (depth, leaf width, points, rows): the sum of leaf value * product under the node
-    slope: Floats  # (depth, points, rows), for interactions
+    product: Floats  # (depth, rows * points), a quad of rows at each point in turn
+    below: Floats  # (depth, leaf width, rows * points): the sum of leaf value * product under the node
     in_set: Bools  # By level, with a last place for gaps. All False between uses.
     met: Bools  # By column. All False between uses.
 
 
 @kernel
 def add_shap_values(
-    routes: Routes,
-    paths: Paths,
-    leaf_values: Floats,
-    tree_output: Ints32,
-    rules: Rules,
-    first_tree: int,
-    stop_tree: int,
-    block: Floats,
-    stack: Stack,
-    values: Floats,
-    pairs: Floats,
+    trees: TracedTrees, first: int, stop: int, block: Floats, stack: Stack, values: Floats, pairs: Floats
 ) -> None:
-    """Add to `values`, (columns, outputs, rows), for a `block` of (columns, rows).
+    """Add trees `first` up to `stop` to `values`, (columns, outputs, rows), for a `block` of (columns, rows).
 
     Unless it is empty, `pairs` is (columns, columns, outputs, rows); its sum with its transpose holds twice
-    the interactions. `stack.state[0]` must be FOLLOWS, and `stack.product[0]` 1.
+    the interactions.
     """
-    for tree in range(first_tree, stop_tree):
-        rule = slice(rules.first[tree], rules.first[tree] + rules.size[tree])
-        points, weights = rules.points[rule], rules.weights[rule]
+    routes, paths = trees.routes, trees.paths
+    _begin(stack)
+    for tree in range(first, stop):
         node = root = routes.tree_start[tree]
         while routes.column[root] != LEAF:
             if routes.column[node] != LEAF:
@@ -79,155 +84,157 @@ def add_shap_values(
                 while is_right_child and node != root:
                     parent = paths.parent[node]
                     is_right_child = node != routes.child[parent]
-                    _ascend(
-                        routes, paths, leaf_values, node, tree_output[tree], points, weights, stack, values
-                    )
+                    _ascend(trees, tree, node, stack, values)
                     if len(pairs):
-                        _add_pairs(
-                            routes, paths, leaf_values, node, tree_output[tree], points, weights, stack, pairs
-                        )
+                        _add_pairs(trees, tree, node, stack, pairs)
                     node = parent if is_right_child else node + 1
                 if node == root:
                     break
                 state = stack.state[paths.depth[node]]
-                for row in range(len(state)):
-                    state[row] = -state[row]
-            _descend(paths, node, points, len(pairs) > 0, stack)
+                for rows in range(len(state) // QUAD):
+                    put(state, rows, get(state, rows) * -1.0)
+            _set_constants(trees, tree, node, stack)
+            _descend(paths, node, trees.n_points[tree], stack)
 
 
 @inlined
-def _by_state(state: float, follows: float, leaves: float, left_earlier: float) -> float:
-    otherwise = leaves if state < 0 else left_earlier
-    return follows if state > 0 else otherwise
-
-
-@inlined
-def _slope(t: float, share: float) -> float:
-    """The slope of a column whose splits the row follows. That of any other is -1 / (1 - t)."""
-    return (1 - share) / (t + (1 - t) * share)
+def _begin(stack: Stack) -> None:
+    """At the root every row follows, and no column has a factor yet."""
+    for points in range(stack.constants.shape[2] // QUAD):
+        put(stack.constants[0, _INVERSE], points, 1.0)
+        put(stack.constants[0, _SLOPE], points, 0.0)
+    for rows in range(stack.state.shape[1] // QUAD):
+        put(stack.state, rows, _FOLLOWS)
+    for place in range(stack.product.shape[1] // QUAD):
+        put(stack.product, place, 1.0)
 
 
 @inlined
 def _route(routes: Routes, paths: Paths, node: int, block: Floats, stack: Stack) -> None:
     """Find each row's state at the left child of `node`. Its state at the right child is the opposite."""
-    state, in_set = stack.state[paths.depth[node] + 1], stack.in_set
-    values, threshold = block[routes.column[node]], routes.threshold[node]
+    state, values = stack.state[paths.depth[node] + 1], block[routes.column[node]]
     if routes.is_category[routes.column[node]]:
-        levels = routes.set_levels[routes.set_start[int(threshold)] : routes.set_start[int(threshold) + 1]]
-        for level in levels:
-            in_set[level] = True
-        for row in range(len(state)):
-            place = int(values[row]) if 0 <= values[row] < len(in_set) else len(in_set) - 1
-            state[row] = FOLLOWS if in_set[place] else LEAVES
-        for level in levels:
-            in_set[level] = False
+        _route_by_levels(routes, node, values, stack.in_set, state)
     else:
-        gap = FOLLOWS if routes.missing_left[node] else LEAVES
-        for row in range(len(state)):
-            otherwise = LEAVES if values[row] > threshold else gap
-            state[row] = FOLLOWS if values[row] <= threshold else otherwise
+        threshold, gap = routes.threshold[node], _FOLLOWS if routes.missing_left[node] else _LEAVES
+        for rows in range(len(state) // QUAD):
+            value = get(values, rows)
+            put(state, rows, where(value <= threshold, _FOLLOWS, where(value > threshold, _LEAVES, gap)))
     earlier = stack.state[paths.depth[paths.earlier[routes.child[node]]]]
-    for row in range(len(state)):
-        state[row] = state[row] if earlier[row] > 0 else LEFT_EARLIER
-
-
-@inlined
-def _descend(paths: Paths, node: int, points: Floats, with_slopes: bool, stack: Stack) -> None:
-    """Enter `node`: replace its column's factor in the product."""
-    depth, share, share_before = (
-        paths.depth[node],
-        paths.column_share[node],
-        paths.column_share[paths.earlier[node]],
-    )
-    state, left_earlier = stack.state[depth], paths.share[node]
-    for point in range(len(points)):
-        t = points[point]
-        undo = 1 / (t + (1 - t) * share_before)
-        follows, leaves = (t + (1 - t) * share) * undo, (1 - t) * share * undo
-        above, product = stack.product[depth - 1, point], stack.product[depth, point]
-        for row in range(len(state)):
-            product[row] = above[row] * _by_state(state[row], follows, leaves, left_earlier)
-        if with_slopes:
-            slope, on_path, off_path = stack.slope[depth, point], _slope(t, share), -1 / (1 - t)
-            for row in range(len(state)):
-                slope[row] = on_path if state[row] > 0 else off_path
-
-
-@inlined
-def _slope_changes(paths: Paths, node: int, t: float, weight: float) -> tuple[float, float]:
-    """How the edge into `node` changes its column's slope, for rows that follow it and rows that leave."""
-    before = _slope(t, paths.column_share[paths.earlier[node]])
-    return weight * (_slope(t, paths.column_share[node]) - before), weight * (-1 / (1 - t) - before)
-
-
-@inlined
-def _below(
-    routes: Routes, leaf_values: Floats, node: int, depth: int, k: int, point: int, stack: Stack
-) -> tuple[Floats, float]:
-    """The sum of leaf value * product under `node`, as an array and a number to multiply it by."""
-    if routes.column[node] == LEAF:
-        return stack.product[depth, point], leaf_values[routes.child[node], k]
-    return stack.below[depth, k, point], 1.0
-
-
-@inlined
-def _ascend(
-    routes: Routes,
-    paths: Paths,
-    leaf_values: Floats,
-    node: int,
-    output: int,
-    points: Floats,
-    weights: Floats,
-    stack: Stack,
-    values: Floats,
-) -> None:
-    """Leave `node`: credit its edge's column, and hand the sum over its leaves to the parent."""
-    depth, parent = paths.depth[node], paths.parent[node]
-    state, is_left_child = stack.state[depth], node == routes.child[parent]
-    for point in range(len(points)):
-        follows, leaves = _slope_changes(paths, node, points[point], weights[point])
-        for k in range(leaf_values.shape[1]):
-            below, scale = _below(routes, leaf_values, node, depth, k, point, stack)
-            total, credit = stack.below[depth - 1, k, point], values[routes.column[parent], output + k]
-            kept = 0.0 if is_left_child else 1.0
-            for row in range(len(state)):
-                amount = scale * below[row]
-                credit[row] += amount * _by_state(state[row], follows, leaves, 0.0)
-                total[row] = kept * total[row] + amount
+    for rows in range(len(state) // QUAD):
+        put(state, rows, where(get(earlier, rows) > 0, get(state, rows), _LEFT_EARLIER))
 
 
 @subkernel
-def _add_pairs(
-    routes: Routes,
-    paths: Paths,
-    leaf_values: Floats,
-    node: int,
-    output: int,
-    points: Floats,
-    weights: Floats,
-    stack: Stack,
-    pairs: Floats,
-) -> None:
+def _route_by_levels(routes: Routes, node: int, values: Floats, in_set: Bools, state: Floats) -> None:
+    number = int(routes.threshold[node])
+    levels = routes.set_levels[routes.set_start[number] : routes.set_start[number + 1]]
+    if len(levels) > 8 * len(state):  # Too few rows to repay marking the levels.
+        for row in range(len(state)):
+            state[row] = _FOLLOWS if goes_left(routes, node, values[row]) else _LEAVES
+        return
+    for level in levels:
+        in_set[level] = True
+    for row in range(len(state)):
+        place = int(values[row]) if 0 <= values[row] < len(in_set) else len(in_set) - 1
+        state[row] = _FOLLOWS if in_set[place] else _LEAVES
+    for level in levels:
+        in_set[level] = False
+
+
+@inlined
+def _set_constants(trees: TracedTrees, tree: int, node: int, stack: Stack) -> None:
+    """Those of the edge into `node`, from those of the last edge above it that has the same column."""
+    paths, rule, one = trees.paths, trees.rules[trees.rule[tree]], quad(1, 1, 1, 1)
+    own, earlier = stack.constants[paths.depth[node]], stack.constants[paths.depth[paths.earlier[node]]]
+    share = paths.column_share[node]
+    for points in range((trees.n_points[tree] + QUAD - 1) // QUAD):
+        t, weight = get(rule[_POINT], points), get(rule[_WEIGHT], points)
+        undo, slope_before = get(earlier[_INVERSE], points), get(earlier[_SLOPE], points)
+        unknown = (one - t) * share
+        inverse = one / (t + unknown)
+        slope = inverse * (1 - share)
+        put(own[_INVERSE], points, inverse)
+        put(own[_SLOPE], points, slope)
+        put(own[_FOLLOWING_RATIO], points, (t + unknown) * undo)
+        put(own[_LEAVING_RATIO], points, unknown * undo)
+        put(own[_FOLLOWING_CHANGE], points, (slope - slope_before) * weight)
+        put(own[_LEAVING_CHANGE], points, (get(rule[_SLOPE_OF_OTHERS], points) - slope_before) * weight)
+
+
+@inlined
+def _descend(paths: Paths, node: int, n_points: int, stack: Stack) -> None:
+    """Enter `node`: replace its column's factor in the product."""
+    depth, share = paths.depth[node], paths.share[node]
+    state, above, product = stack.state[depth], stack.product[depth - 1], stack.product[depth]
+    following, leaving = stack.constants[depth, _FOLLOWING_RATIO], stack.constants[depth, _LEAVING_RATIO]
+    for rows in range(len(state) // QUAD):
+        follows, leaves = get(state, rows) > 0, get(state, rows) < 0
+        for point in range(n_points):
+            ratio = where(follows, load(following, point), where(leaves, load(leaving, point), share))
+            put(product, rows * n_points + point, get(above, rows * n_points + point) * ratio)
+
+
+@inlined
+def _below(trees: TracedTrees, node: int, k: int, stack: Stack) -> tuple[Floats, float]:
+    """The sum of leaf value * product under `node`, as an array and a number to multiply it by."""
+    if trees.routes.column[node] == LEAF:
+        return stack.product[trees.paths.depth[node]], trees.leaf_values[trees.routes.child[node], k]
+    return stack.below[trees.paths.depth[node], k], 1.0
+
+
+@inlined
+def _ascend(trees: TracedTrees, tree: int, node: int, stack: Stack, values: Floats) -> None:
+    """Leave `node`: credit its edge's column, and hand the sum over its leaves to the parent."""
+    depth, parent, n_points = trees.paths.depth[node], trees.paths.parent[node], trees.n_points[tree]
+    state, kept = stack.state[depth], 0.0 if node == trees.routes.child[parent] else 1.0
+    following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
+    for k in range(trees.leaf_values.shape[1]):
+        below, scale = _below(trees, node, k, stack)
+        total = stack.below[depth - 1, k]
+        credit = values[trees.routes.column[parent], trees.tree_output[tree] + k]
+        for rows in range(len(state) // QUAD):
+            if_following = if_leaving = quad(0, 0, 0, 0)
+            for point in range(n_points):
+                amount = get(below, rows * n_points + point) * scale
+                put(total, rows * n_points + point, get(total, rows * n_points + point) * kept + amount)
+                if_following += amount * load(following, point)
+                if_leaving += amount * load(leaving, point)
+            own = get(state, rows)
+            put(credit, rows, get(credit, rows) + where(own > 0, if_following, where(own < 0, if_leaving, 0)))
+
+
+@subkernel
+def _add_pairs(trees: TracedTrees, tree: int, node: int, stack: Stack, pairs: Floats) -> None:
     """Credit the edge into `node` to its column's pairs with each other column above it."""
-    depth, column = paths.depth[node], routes.column[paths.parent[node]]
-    state = stack.state[depth]
-    stack.met[column] = True
+    paths, column_of = trees.paths, trees.routes.column
     above = paths.parent[node]
+    column = column_of[above]
+    stack.met[column] = True
     while paths.depth[above] > 0:
-        other = routes.column[paths.parent[above]]
+        other = column_of[paths.parent[above]]
         if not stack.met[other]:  # Only a column's last edge has its current slope.
             stack.met[other] = True
-            for point in range(len(points)):
-                follows, leaves = _slope_changes(paths, node, points[point], weights[point])
-                slope = stack.slope[paths.depth[above], point]
-                for k in range(leaf_values.shape[1]):
-                    below, scale = _below(routes, leaf_values, node, depth, k, point, stack)
-                    credit = pairs[column, other, output + k]
-                    for row in range(len(state)):
-                        change = _by_state(state[row], scale * follows, scale * leaves, 0.0)
-                        credit[row] += below[row] * slope[row] * change
+            _add_pair(trees, tree, node, paths.depth[above], stack, pairs[column, other])
         above = paths.parent[above]
     while paths.depth[node] > 0:
         node = paths.parent[node]
-        stack.met[routes.column[node]] = False
+        stack.met[column_of[node]] = False
+
+
+@inlined
+def _add_pair(trees: TracedTrees, tree: int, node: int, other_depth: int, stack: Stack, pair: Floats) -> None:
+    depth, n_points = trees.paths.depth[node], trees.n_points[tree]
+    following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
+    slope_on, slope_off = stack.constants[other_depth, _SLOPE], trees.rules[trees.rule[tree], _SLOPE_OF_OTHERS]
+    for k in range(trees.leaf_values.shape[1]):
+        below, scale = _below(trees, node, k, stack)
+        credit = pair[trees.tree_output[tree] + k]
+        for rows in range(len(credit) // QUAD):
+            own, follows_other = get(stack.state[depth], rows), get(stack.state[other_depth], rows) > 0
+            total = quad(0, 0, 0, 0)
+            for point in range(n_points):
+                change = where(own > 0, load(following, point), load(leaving, point))
+                slope = where(follows_other, load(slope_on, point), load(slope_off, point))
+                total += get(below, rows * n_points + point) * (slope * change)
+            put(credit, rows, get(credit, rows) + where(own, total * scale, 0))

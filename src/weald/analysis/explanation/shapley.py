@@ -21,33 +21,37 @@ _CELLS_AT_ONCE = 2**24
 class LinearShap:
     """A regression's effects are centred on the training rows, so each is its column's SHAP value."""
 
-    model: LinearModel
+    predictor: LinearModel
 
+    @property
     def expected(self) -> Floats:
-        return self.model.base
+        return self.predictor.base
 
     def explain(
         self, predictors: Predictors, interactions: bool, n_threads: int
     ) -> tuple[Floats, Floats | None]:
-        values = np.zeros((len(predictors), predictors.n_columns, self.model.n_outputs))
-        for effect in self.model.effects:
+        values = np.zeros((len(predictors), predictors.n_columns, self.predictor.n_outputs))
+        for effect in self.predictor.effects:
             column = predictors.column(effect.column)
             refuse_infinite(column, predictors.schema.names[effect.column])
             values[:, effect.column] = effect.at(column)
         return values, np.eye(predictors.n_columns)[:, :, None] * values[:, None] if interactions else None
 
 
-def explainer(predictor: Predictor, schema: Schema) -> TreeShap | LinearShap:
+Explainer = TreeShap | LinearShap
+
+
+def explainer(predictor: Predictor, schema: Schema) -> Explainer:
     if isinstance(predictor, LinearModel):
         return LinearShap(predictor)
     assert isinstance(predictor, Ensemble)
     return TreeShap(predictor, schema)
 
 
-def mean_absolute_shap(predictor: Predictor, rows: Rows, n_threads: int) -> Floats:
+def mean_absolute_shap(shap: Explainer, rows: Rows, n_threads: int) -> Floats:
     """For each column, summed over any classes."""
-    shap, total = explainer(predictor, rows.predictors.schema), np.zeros(rows.predictors.n_columns)
-    for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // (len(total) * predictor.n_outputs))):
+    total = np.zeros(rows.predictors.n_columns)
+    for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // (len(total) * shap.predictor.n_outputs))):
         part = rows.take(np.arange(block.start, block.stop))
         values, _ = shap.explain(part.predictors, False, n_threads)
         total += part.weight.sum() * part.mean(np.abs(values).sum(axis=2))

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from weald.analysis.explanation.paths import trace_paths
-from weald.analysis.explanation.quadrature import FOLLOWS, Rules, Stack, add_shap_values
+from weald.analysis.explanation.paths import Paths, trace_paths
+from weald.analysis.explanation.quadrature import N_CONSTANTS, Stack, TracedTrees, add_shap_values
 from weald.arrays import Floats, Ints
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
@@ -15,116 +15,117 @@ from weald.engine.trees import LEAF
 from weald.model.ensemble import Ensemble
 from weald.model.walk import routes_of
 from weald.runtime.progress import Progress
+from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import blocks, checkpoint, in_parallel
+from weald.runtime.vectors import QUAD
 
-_ROWS_PER_BLOCK = 256
+_FEWEST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 16, 128
 _CELLS_PER_THREAD = 2**24
 _STEPS_PER_TREE = 2**30
 _NODES_PER_CALL = 2**15  # Ctrl-C is answered between calls.
 
 
 class TreeShap:
-    """An ensemble, prepared for explaining rows."""
+    """An ensemble, prepared for explaining rows. `expected` is its raw score when no column is known."""
 
     def __init__(self, ensemble: Ensemble, schema: Schema) -> None:
-        trees = ensemble.trees
-        self._ensemble, self._routes = ensemble, routes_of(trees, schema.is_category)
-        self._leaf_values, self._paths = trees.leaf_values, trace_paths(trees)
-        most_columns = np.maximum.reduceat(self._paths.n_columns, trees.tree_start[:-1])
-        self._rules = _rules(np.maximum(1, (most_columns.astype(np.int64) + 1) // 2))
+        trees, paths = ensemble.trees, trace_paths(ensemble.trees)
+        most_columns = np.maximum.reduceat(paths.n_columns, trees.tree_start[:-1])
+        n_points = np.maximum(1, (most_columns.astype(np.int64) + 1) // 2)
+        rule, rules = _rules(n_points)
+        routes = routes_of(trees, schema.is_category)
+        self.predictor, self.expected = ensemble, _expected(ensemble, paths)
+        self._trees = TracedTrees(routes, paths, trees.leaf_values, ensemble.tree_output, rule, n_points, rules)
         self._n_levels = max(len(variable.levels) for variable in schema.variables)
-        self._n_depths = int(self._paths.depth.max(initial=0)) + 1
-        self._n_points = int(self._rules.size.max(initial=1))
+        self._n_depths, self._n_points = int(paths.depth.max(initial=0)) + 1, int(n_points.max(initial=1))
+        self._most_nodes = int(np.diff(trees.tree_start).max(initial=1))
         first_trees = np.flatnonzero(np.diff(trees.tree_start[:-1] // _NODES_PER_CALL, prepend=-1))
         self._batches = list(pairwise([*first_trees.tolist(), len(trees)]))
-
-    def expected(self) -> Floats:
-        """The raw score when no column is known, (outputs,)."""
-        ensemble, trees = self._ensemble, self._ensemble.trees
-        leaves = np.flatnonzero(trees.column == LEAF)
-        output = np.repeat(ensemble.tree_output, np.diff(trees.tree_start))[leaves]
-        total = np.zeros(ensemble.n_outputs)
-        for k in range(trees.width):
-            parts = self._paths.reach[leaves] * trees.leaf_values[trees.child[leaves], k]
-            total += np.bincount(output + k, parts, ensemble.n_outputs)
-        return ensemble.base + ensemble.scale * total
 
     def explain(
         self, predictors: Predictors, interactions: bool, n_threads: int
     ) -> tuple[Floats, Floats | None]:
         """Values, (rows, columns, outputs), and if asked, interactions, (rows, columns, columns, outputs)."""
-        n_rows, n_columns, n_outputs = len(predictors), predictors.n_columns, self._ensemble.n_outputs
+        n_rows, n_columns, n_outputs = len(predictors), predictors.n_columns, self.predictor.n_outputs
         values = np.empty((n_rows, n_columns, n_outputs))
         pairs = np.empty((n_rows, n_columns if interactions else 0, n_columns, n_outputs))
-        size = self._rows_per_block(n_rows, pairs[:1].size, n_threads)
 
         def explain_block(rows: slice) -> None:
-            self._fill(np.array(predictors.view(rows).T, np.float64, order="C"), values[rows], pairs[rows])
+            self._fill(predictors.view(rows), values[rows], pairs[rows])
             progress.advance(rows.stop - rows.start)
 
         with Progress("SHAP values", n_rows) as progress:
+            size = self._rows_per_block(n_rows, pairs[:1].size, n_threads)
             in_parallel(explain_block, blocks(n_rows, size), n_threads)
         return values, pairs if interactions else None
 
     def _rows_per_block(self, n_rows: int, n_pair_cells: int, n_threads: int) -> int:
         """No row's values depend on its block, so blocks can suit the threads, the memory and Ctrl-C."""
-        trees = self._ensemble.trees
-        fair_share = 16 * math.ceil(n_rows / (16 * n_threads))  # In whole vectors.
-        cells = n_pair_cells + self._n_depths * self._n_points * (trees.width + 2)
-        steps = (
-            int(np.diff(trees.tree_start).max(initial=1))
-            * trees.width
-            * self._n_points ** (2 if n_pair_cells else 1)
-        )
-        return max(
-            1, min(_ROWS_PER_BLOCK, fair_share, _CELLS_PER_THREAD // cells, max(16, _STEPS_PER_TREE // steps))
-        )
+        width = self.predictor.trees.width
+        cells = n_pair_cells + self._n_depths * self._n_points * (width + 1)
+        steps = self._most_nodes * width * self._n_points ** (2 if n_pair_cells else 1)
+        wanted = min(math.ceil(n_rows / n_threads), _STEPS_PER_TREE // steps, _MOST_ROWS_PER_BLOCK)
+        return _in_whole_quads(max(1, min(max(_FEWEST_ROWS_PER_BLOCK, wanted), _CELLS_PER_THREAD // cells)))
 
-    def _fill(self, block: Floats, values: Floats, pairs: Floats) -> None:
-        ensemble, (n_columns, n_rows) = self._ensemble, block.shape
-        stack = self._stack(n_columns, n_rows)
-        sums, pair_sums = _aligned_zeros(*values.shape[1:], n_rows), _aligned_zeros(*pairs.shape[1:], n_rows)
-        model = (self._routes, self._paths, self._leaf_values, ensemble.tree_output, self._rules)
+    def _fill(self, rows: Floats, values: Floats, pairs: Floats) -> None:
+        (n_rows, n_columns), scale = rows.shape, self.predictor.scale
+        n_lanes = _in_whole_quads(n_rows)
+        block, stack = _zeros(n_columns, n_lanes), self._stack(n_columns, n_lanes)
+        block[:, :n_rows] = rows.T
+        sums, pair_sums = _zeros(*values.shape[1:], n_lanes), _zeros(*pairs.shape[1:], n_lanes)
         for first, stop in self._batches:
             checkpoint()
-            add_shap_values(*model, first, stop, block, stack, sums, pair_sums)
-        values[:] = ensemble.scale * np.moveaxis(sums, -1, 0)
+            add_shap_values(self._trees, first, stop, block, stack, sums, pair_sums)
+        np.multiply(sums[..., :n_rows].transpose(2, 0, 1), scale, out=values)
         if pairs.size:
-            pairs[:] = np.moveaxis(ensemble.scale / 2 * (pair_sums + pair_sums.swapaxes(0, 1)), -1, 0)
+            pair_sums = pair_sums[..., :n_rows].transpose(3, 0, 1, 2)
+            pairs[:] = scale / 2 * (pair_sums + pair_sums.swapaxes(1, 2))
             diagonal = np.arange(n_columns)
             pairs[:, diagonal, diagonal] = values - pairs.sum(axis=2)
 
-    def _stack(self, n_columns: int, n_rows: int) -> Stack:
+    def _stack(self, n_columns: int, n_lanes: int) -> Stack:
         n_depths, n_points = self._n_depths, self._n_points
-        stack = Stack(
-            state=_aligned_zeros(n_depths, n_rows),
-            product=_aligned_zeros(n_depths, n_points, n_rows),
-            below=_aligned_zeros(n_depths, self._ensemble.trees.width, n_points, n_rows),
-            slope=_aligned_zeros(n_depths, n_points, n_rows),
+        return Stack(
+            constants=np.zeros((n_depths, N_CONSTANTS, _in_whole_quads(n_points))),
+            state=_zeros(n_depths, n_lanes),
+            product=_zeros(n_depths, n_lanes * n_points),
+            below=_zeros(n_depths, self.predictor.trees.width, n_lanes * n_points),
             in_set=np.zeros(self._n_levels + 1, np.bool_),
             met=np.zeros(n_columns, np.bool_),
         )
-        stack.state[0], stack.product[0] = FOLLOWS, 1
-        return stack
 
 
-def _aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
-    padded = np.zeros(size + 8)
-    start = -padded.ctypes.data % 64 // 8
-    return padded[start : start + size].reshape(shape)
+def _expected(ensemble: Ensemble, paths: Paths) -> Floats:
+    trees = ensemble.trees
+    leaves = np.flatnonzero(trees.column == LEAF)
+    output = np.repeat(ensemble.tree_output, np.diff(trees.tree_start))[leaves]
+    total = np.zeros(ensemble.n_outputs)
+    for k in range(trees.width):
+        parts = paths.reach[leaves] * trees.leaf_values[trees.child[leaves], k]
+        total += np.bincount(output + k, parts, ensemble.n_outputs)
+    return ensemble.base + ensemble.scale * total
 
 
-def _rules(n_points: Ints) -> Rules:
-    """A Gauss-Legendre rule for each tree, given how many points it needs."""
+def _zeros(*shape: int) -> Floats:
+    """Aligned so that no quad straddles two cache lines, unless that would cost more than it saves."""
+    zeros: Floats = aligned_zeros(shape, np.float64) if shape[-1] >= 64 else np.zeros(shape)
+    return zeros
+
+
+def _in_whole_quads(count: int) -> int:
+    return count + -count % QUAD
+
+
+def _rules(n_points: Ints) -> tuple[Ints, Floats]:
+    """The `rule` and `rules` of `TracedTrees`, given how many points each tree needs."""
     counts, rule_of_tree = np.unique(n_points, return_inverse=True)
-    points, weights = np.hstack([np.empty((2, 0)), *map(_gauss_legendre, counts.tolist())])
-    return Rules((counts.cumsum() - counts)[rule_of_tree], n_points, points, weights)
+    rules = np.ones((len(counts), 3, _in_whole_quads(int(counts.max(initial=1)))))
+    for rule, count in zip(rules, counts.tolist(), strict=True):
+        rule[:, :count] = _gauss_legendre(count)
+    return rule_of_tree, rules
 
 
 @cache
 def _gauss_legendre(n_points: int) -> Floats:
-    """Points and weights on (0, 1)."""
-    points, weights = np.polynomial.legendre.leggauss(n_points)
-    return np.array([(points + 1) / 2, weights / 2])
+    points, weights = np.polynomial.legendre.leggauss(n_points)  # On (-1, 1).
+    return np.array([(points + 1) / 2, weights / 2, -2 / (1 - points)])
