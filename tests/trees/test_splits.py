@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import xlogy
 from sklearn import tree as sklearn_tree
 
@@ -53,6 +54,7 @@ def random_column(rng, kind, n_rows):
         "continuous": rng.normal(size=n_rows),
         "few values": rng.integers(5, size=n_rows).astype(float),
         "mostly zero": rng.normal(size=n_rows) * (rng.random(n_rows) < 0.3),
+        "nearly all zero": rng.normal(size=n_rows) * (rng.random(n_rows) < 0.1),
         "category": rng.choice(list("aaaabcdef"), n_rows),
     }[kind]
     return pd.Series(values).mask(rng.random(n_rows) < rng.choice([0, 0.1, 0.5]))
@@ -65,7 +67,7 @@ def random_outcome(rng, criterion, n_classes, n_rows):
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), CASES)
-@pytest.mark.parametrize("kind", ["continuous", "few values", "mostly zero", "category"])
+@pytest.mark.parametrize("kind", ["continuous", "few values", "mostly zero", "nearly all zero", "category"])
 @settings(max_examples=8)
 @given(seed=st.integers(0, 2**31), n_rows=st.sampled_from([9, 40, 150]))
 def test_the_first_split_is_the_best_of_all(criterion, n_classes, kind, seed, n_rows):
@@ -96,7 +98,7 @@ def test_large_trees_equal_scikit_learns(criterion, n_classes, limit):
     X[:, 2] = X[:, 2].round(1)
     signal, w = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=6000), rng.uniform(0.5, 2, 6000)
     y = np.digitize(signal, np.linspace(-1, 1, n_classes - 1)) if n_classes else np.exp(signal / 3)
-    X[rng.random(X.shape) < [0.1, 0.1, 0, 0.7]] = np.nan
+    X[rng.random(X.shape) < [0.1, 0.1, 0, 0.9]] = np.nan
     options = {"criterion": criterion, "min_samples_leaf": 5, **limit}
     peer = (sklearn_tree.DecisionTreeClassifier if n_classes else sklearn_tree.DecisionTreeRegressor)(
         **options
@@ -211,3 +213,18 @@ def test_a_tree_that_outgrows_its_arrays_is_the_same(monkeypatch):
     monkeypatch.setattr(grower, "_FIRST_NODES", 2)
     assert str(weald.tree(X, y, prune=None)) == str(roomy)
     assert_array_equal(roomy.predict(X), y)
+
+
+@pytest.mark.parametrize("held_out", [0, 0.4])
+def test_a_tree_on_sparse_columns_equals_scikit_learns(held_out):
+    rng = np.random.default_rng(2)
+    X = sparse.random(3000, 30, density=0.06, format="csr", dtype=np.float32, rng=rng)
+    y = X @ rng.normal(size=30) + rng.normal(0, 0.1, 3000)
+    w = rng.uniform(0.5, 2, 3000) * (rng.random(3000) >= held_out)
+    used = X[w > 0]
+    peer = sklearn_tree.DecisionTreeRegressor(max_leaf_nodes=60, min_samples_leaf=5)
+    peer.fit(used, y[w > 0], w[w > 0])
+
+    fit = weald.tree(X, y, weights=w, max_leaf_nodes=60, min_samples_leaf=5)
+
+    assert_allclose(fit.predict(used), peer.predict(used), atol=1e-9)

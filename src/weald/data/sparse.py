@@ -24,11 +24,17 @@ class SparseMatrix:
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, tuple):
-            return self._dense(self._by_row[index])
+            return np.asarray(self._by_row[index].toarray(), self.dtype)
         rows, columns = index
         if isinstance(columns, list):
             return SparseMatrix(self._by_column[rows, columns])
-        return self._dense(self._by_column[:, columns : columns + 1])[rows, 0]
+        return self._column(columns)[rows]
+
+    def blanked(self, j: int) -> "SparseMatrix":
+        """A copy in which column `j` is all 0."""
+        matrix = self._by_column.copy()
+        matrix.data[matrix.indptr[j] : matrix.indptr[j + 1]] = 0
+        return SparseMatrix(matrix)
 
     def stored_values(self) -> Any:
         return self._by_row.data
@@ -39,7 +45,13 @@ class SparseMatrix:
 
     @cached_property
     def _by_column(self) -> Any:
-        return self._matrix.tocsc()
+        matrix = self._matrix.tocsc(copy=True)
+        matrix.sum_duplicates()
+        return matrix
 
-    def _dense(self, part: Any) -> NDArray[Any]:
-        return np.asarray(part.toarray(), self.dtype)
+    def _column(self, j: int) -> NDArray[Any]:
+        """By hand, since SciPy's indexing takes as long as filling 100,000 rows."""
+        matrix, values = self._by_column, np.zeros(len(self), self.dtype)
+        entries = slice(matrix.indptr[j], matrix.indptr[j + 1])
+        values[matrix.indices[entries]] = matrix.data[entries]
+        return values

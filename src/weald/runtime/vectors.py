@@ -1,8 +1,8 @@
 """Two vector types for kernels: a quad of four float64, and an octet of eight int32.
 
 Both take `+ - * < <= > ==`, `min` and `max` lane by lane, with a vector or a number on the right; quads take
-`/` too, and octets `&` and `>>`. A comparison gives 0 or 1 in each lane. The IR is generic, so it compiles
-for AVX-512, AVX2 and NEON alike.
+`/` too, and octets `&` and `>>`. A comparison gives 0 or 1 in each lane, so that of such flags `a > b`
+means a and not b. The IR is generic, so it compiles for AVX-512, AVX2 and NEON alike.
 
 A kernel that reads or writes a vector is compiled without unrolling. Most of its loops are short, and there
 the remainder of an unrolled loop is one more branch to guess.

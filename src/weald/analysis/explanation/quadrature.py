@@ -226,7 +226,8 @@ def _add_pairs(trees: TracedTrees, tree: int, node: int, stack: Stack, pairs: Fl
 def _add_pair(trees: TracedTrees, tree: int, node: int, other_depth: int, stack: Stack, pair: Floats) -> None:
     depth, n_points = trees.paths.depth[node], trees.n_points[tree]
     following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
-    slope_on, slope_off = stack.constants[other_depth, _SLOPE], trees.rules[trees.rule[tree], _SLOPE_OF_OTHERS]
+    slope_on = stack.constants[other_depth, _SLOPE]
+    slope_off = trees.rules[trees.rule[tree], _SLOPE_OF_OTHERS]
     for k in range(trees.leaf_values.shape[1]):
         below, scale = _below(trees, node, k, stack)
         credit = pair[trees.tree_output[tree] + k]

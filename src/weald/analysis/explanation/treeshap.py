@@ -35,7 +35,8 @@ class TreeShap:
         rule, rules = _rules(n_points)
         routes = routes_of(trees, schema.is_category)
         self.predictor, self.expected = ensemble, _expected(ensemble, paths)
-        self._trees = TracedTrees(routes, paths, trees.leaf_values, ensemble.tree_output, rule, n_points, rules)
+        leaves = trees.leaf_values, ensemble.tree_output
+        self._trees = TracedTrees(routes, paths, *leaves, rule, n_points, rules)
         self._n_levels = max(len(variable.levels) for variable in schema.variables)
         self._n_depths, self._n_points = int(paths.depth.max(initial=0)) + 1, int(n_points.max(initial=1))
         self._most_nodes = int(np.diff(trees.tree_start).max(initial=1))

@@ -5,7 +5,8 @@ Rows of one common rank can be *skipped*: their tally is what the others leave o
 
 from typing import Any
 
-from weald.engine.deep.state import WEIGHT, Record, Search
+from weald.arrays import Record
+from weald.engine.deep.state import WEIGHT, Search
 from weald.runtime.kernel import inlined, int64
 from weald.runtime.simd import load, load_word, store
 from weald.runtime.vectors import (
@@ -54,6 +55,26 @@ def gather_keys(search: Search, place: Place, start: int, skipped: int) -> int:
         is_key = (items < n_rows) > (ranks == skipped)
         put_flagged(search.ranks, n_keys, ranks, is_key)
         n_keys = put_flagged(search.members, n_keys, items, is_key)
+    return n_keys
+
+
+@inlined
+def note_items(search: Search, start: int) -> None:
+    for item in range(search.n_rows):
+        store(search.item_of_row, load(search.rows, start + item), item)
+
+
+@inlined
+def gather_rare_keys(search: Search, column: Record, start: int) -> int:
+    """`gather_keys` with the common rank skipped, from the column's own list. It needs `note_items`."""
+    place, n_keys = (column.first_byte, column.width, column.mask), 0
+    for i in range(column.first_rare, column.first_rare + column.n_rare):
+        row = load(search.table.rare_rows, i)
+        item = min(load(search.item_of_row, row), search.n_rows - 1)
+        store(search.members, n_keys, item)
+        n_keys += load(search.rows, start + item) == row
+    for key in range(n_keys):
+        store(search.ranks, key, rank_at(search, place, load(search.rows, start + load(search.members, key))))
     return n_keys
 
 

@@ -6,9 +6,10 @@ Rows that are held out of the fit are moved too, so that each ends in its leaf w
 import math
 from typing import Any
 
+from weald.arrays import Record
 from weald.engine.deep.cells import place_of, ranks_at
 from weald.engine.deep.levels import sort_places
-from weald.engine.deep.state import NONE, Record, Sapling, Search
+from weald.engine.deep.state import NONE, Sapling, Search
 from weald.engine.trees import gaps_go_left, midpoint
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, prefetch, store
@@ -76,9 +77,8 @@ def _move_held_rows(
                 break
             is_left = load(search.table.values, column.first_value + rank) <= threshold
             last_rank, next_rank = (rank, next_rank) if is_left else (last_rank, rank)
-        n_left, n_right = _move(
-            search, i, is_row, (ranks > last_rank) > (ranks == also_left), n_left, n_right
-        )
+        goes_right = (ranks > last_rank) > (ranks == also_left)
+        n_left, n_right = _move(search, i, is_row, goes_right, n_left, n_right)
     node.held_middle = _close_up(search, node.held_start, n_left, n_right)
 
 

@@ -73,7 +73,8 @@ def _plant(search: Search, tree: Sapling, weight: Floats) -> None:
     root = tree.nodes[0]
     root.start, root.stop, root.held_start, root.held_stop = 0, n_used, n_used, len(weight)
     root.centre, root.lower, root.upper, root.depth = total / total_weight, -math.inf, math.inf, 0
-    tree.n_nodes, tree.n_examined, tree.n_queued, tree.n_values, tree.n_sets = 1, 0, 0, 0, 0
+    tree.n_used, tree.n_nodes = n_used, 1
+    tree.n_examined = tree.n_queued = tree.n_values = tree.n_sets = 0
 
 
 @inlined
@@ -101,17 +102,15 @@ def _examine(search: Search, tree: Sapling, number: int) -> None:
         squares = tally_classes(search, node, tree.values[tree.n_values])
     else:
         squares = tally_numbers(search, node, tree.values[tree.n_values])
-    tree.column[number], tree.child[number], tree.weight[number] = (
-        LEAF,
-        tree.n_values,
-        load(search.whole, WEIGHT),
-    )
+    tree.column[number], tree.child[number] = LEAF, tree.n_values
+    tree.weight[number] = load(search.whole, WEIGHT)
     tree.threshold[number], tree.missing_left[number], tree.gain[number] = 0.0, False, 0.0
 
     search.best_column = NONE
     has_room = node.depth < limits.max_depth and tree.n_nodes < limits.max_nodes
     if squares > 0 and has_room and search.n_rows >= max(limits.min_split, 2 * limits.min_leaf):
         search.seed = mix(tree.seed, number)
+        # The gain to beat is at least what rounding alone could give.
         search.gain = max(limits.min_gain, TIE_TOLERANCE**2 * squares * min(search.screen, 1 / TIE_TOLERANCE))
         search.ceiling = squares * search.screen if limits.criterion == SQUARES else math.inf
         search_node(search, int64(node.start))

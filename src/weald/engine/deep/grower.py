@@ -109,7 +109,7 @@ class Grower:
     def ends(self, held_only: bool = False) -> tuple[Ints32, Ints32]:
         """The rows, or those of weight zero, in no special order; and the node at which each ends."""
         search, tree = self._own.search, self._own.tree
-        first = int(tree.nodes[0]["stop"]) if held_only else 0
+        first = tree.n_used if held_only else 0
         ends = np.zeros(len(self._y) - first, np.int32)
         note_ends(search, tree, first, ends)
         return search.rows[first : len(self._y)].copy(), ends
@@ -117,20 +117,14 @@ class Grower:
     def _copy(self) -> Trees:
         tree = self._own.tree
         n_nodes, set_start = tree.n_nodes, tree.set_start[: tree.n_sets + 1].copy()
-        by_node = ("column", "child", "threshold", "missing_left", "weight", "gain")
-        return Trees(
-            tree_start=np.array([0, n_nodes]),
-            leaf_values=tree.values[: tree.n_values].copy(),
-            set_start=set_start,
-            set_levels=tree.set_levels[: set_start[-1]].copy(),
-            **{name: getattr(tree, name)[:n_nodes].copy() for name in by_node},
-        )
+        by_node = (tree.column, tree.child, tree.threshold, tree.missing_left, tree.weight, tree.gain)
+        copies: list[Any] = [array[:n_nodes].copy() for array in by_node]
+        copies += [tree.values[: tree.n_values].copy(), set_start, tree.set_levels[: set_start[-1]].copy()]
+        return Trees(np.array([0, n_nodes]), *copies)
 
     def _new_sapling(self) -> Sapling:
-        n_nodes, n_classes = (
-            min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes),
-            self._limits.n_classes,
-        )
+        n_nodes = min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes)
+        n_classes = self._limits.n_classes
         return Sapling(
             **{name: np.zeros(n_nodes, dtype) for name, dtype in _BY_NODE.items()},
             values=np.empty((n_nodes, n_classes if n_classes > 2 else 1)),
@@ -145,7 +139,7 @@ class Grower:
         n_runs = min(n_rows, _DEEPEST_ZOOM * (MOST_CELLS + OCTET))
         tallies = dict.fromkeys(["whole", "gaps", "loadings", "next_loadings"], 1)
         tallies |= {"cells": 2 * n_cells, "sums": n_cells, "left_of_run": n_runs}
-        numbers = dict.fromkeys(["rows", "slots", "cell_of", "spare"], n_keys)
+        numbers = dict.fromkeys(["rows", "item_of_row", "slots", "cell_of", "spare"], n_keys)
         numbers |= dict.fromkeys(["ranks", "members"], 2 * n_keys)
         numbers |= dict.fromkeys(["top_ranks", "cursors", "level_of_cell", "order"], n_cells)
         numbers |= {"cell_of_level": n_levels, "best_levels": n_levels, "class_of_slot": n_classes}
@@ -169,4 +163,8 @@ class Grower:
 
 def _doubled(tree: Sapling, names: list[str]) -> Sapling:
     fields: dict[str, Any] = {name: getattr(tree, name) for name in Sapling.__annotations__}
-    return Sapling(**fields | {name: np.concatenate([fields[name]] * 2) for name in names})
+    for name in names:
+        old = fields[name]
+        fields[name] = np.zeros((2 * len(old), *old.shape[1:]), old.dtype)
+        fields[name][: len(old)].view(np.uint8)[:] = old.view(np.uint8)  # Records would go field by field.
+    return Sapling(**fields)

@@ -1,6 +1,6 @@
 """A priority queue in an array of QUEUED records. Among equal priorities the lowest item comes first."""
 
-from weald.engine.deep.state import Records
+from weald.arrays import Records
 from weald.runtime.kernel import int64, subkernel
 
 

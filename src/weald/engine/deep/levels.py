@@ -165,9 +165,8 @@ def _score_along_principal_component(search: Search, n_levels: int) -> None:
             weight = load(search.cells, QUAD * tally + WEIGHT)
             share = weight / load(search.whole, WEIGHT)
             for part in range(1, n_quads):
-                products += (get(search.cells, tally + part) - get(search.whole, part) * share) * get(
-                    loadings, part
-                )
+                surplus = get(search.cells, tally + part) - get(search.whole, part) * share
+                products += surplus * get(loadings, part)
             score = sum_of_lanes(products) / weight if weight > 0 else 0.0
             store(search.scores, i, score)
             for part in range(1, n_quads):

@@ -1,22 +1,30 @@
 """Coding each column by the ranks of its values. That is all that an exact search needs of them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.arrays import Bytes, Floats, Ints, Ints32
+from weald.arrays import Bytes, Floats, Ints, Ints32, Records
 from weald.data.predictors import Predictors
-from weald.engine.deep.state import COLUMN, NONE, RankedTable, Records
+from weald.data.schema import Schema
+from weald.engine.deep.state import COLUMN, NONE, RankedTable
 from weald.runtime.kernel import kernel
 from weald.runtime.simd import load, store
 from weald.runtime.threads import in_parallel
 
-_COMMON_SHARE = 0.25
+_COMMON_SHARE, _NEARLY_ALL = 0.25, 0.8
 _BYTES_APART = 32
 _ROWS_TOGETHER = 64
 _ROWS_WORTH_THREADS = 10_000
+
+
+class _RankedColumn(NamedTuple):
+    ranks: NDArray[Any]
+    values: Floats
+    common_rank: int
+    rare_rows: Ints32 | None
 
 
 def rank_table(predictors: Predictors, n_threads: int, for_deep_trees: bool = True) -> RankedTable:
@@ -24,39 +32,47 @@ def rank_table(predictors: Predictors, n_threads: int, for_deep_trees: bool = Tr
     n_rows = len(predictors)
     n_threads = n_threads if n_rows >= _ROWS_WORTH_THREADS else 1
     ranked = in_parallel(lambda j: _rank_column(predictors, j), range(predictors.n_columns), n_threads)
-    ranks, values, common_ranks = zip(*ranked, strict=True)
-
-    columns, width = np.zeros(len(ranked), COLUMN), np.array([column.itemsize for column in ranks])
-    bytes_before, bytes_per_row = width.cumsum() - width, int(width.sum())
-    columns["width"], columns["mask"] = width, 256**width - 1
-    columns["first_byte"], columns["byte_in_row"] = (
-        n_rows * bytes_before,
-        n_rows * bytes_per_row + bytes_before,
-    )
-    columns["gap_rank"] = [len(distinct) for distinct in values]
-    columns["first_value"] = np.cumsum([0, *(columns["gap_rank"][:-1] + 1)])
-    columns["common_rank"], columns["is_category"] = common_ranks, predictors.schema.is_category
-    columns["centre"] = [variable.centre for variable in predictors.schema.variables]
-
+    columns = _lay_out(ranked, predictors.schema, n_rows)
+    bytes_per_row = int(columns["width"].sum())
     size, gap = n_rows * bytes_per_row, np.full(1, np.nan)
-    all_ranks = np.zeros(size * (1 + for_deep_trees) + 3, np.uint8)  # A rank of any width is read as 4 bytes.
-    np.concatenate([column.view(np.uint8) for column in ranks], out=all_ranks[:size])
+    ranks = np.zeros(size * (1 + for_deep_trees) + 3, np.uint8)  # A rank of any width is read as 4 bytes.
+    np.concatenate([column.ranks.view(np.uint8) for column in ranked], out=ranks[:size])
     if for_deep_trees:
-        _copy_row_by_row(columns, n_rows, bytes_per_row, all_ranks)
+        _copy_row_by_row(columns, n_rows, bytes_per_row, ranks)
+    rare_rows = [column.rare_rows for column in ranked if column.rare_rows is not None]
     return RankedTable(
         columns=columns,
-        ranks=all_ranks,
-        values=np.concatenate([part for distinct in values for part in (distinct, gap)]),
+        ranks=ranks,
+        values=np.concatenate([part for column in ranked for part in (column.values, gap)]),
+        rare_rows=np.concatenate([np.zeros(0, np.int32), *rare_rows]),
         bytes_per_row=bytes_per_row,
-        most_rows_for_copy=int(for_deep_trees * n_rows * width.mean() / _BYTES_APART),
+        most_rows_for_copy=for_deep_trees * size // (len(ranked) * _BYTES_APART),
     )
 
 
-def _rank_column(predictors: Predictors, j: int) -> tuple[NDArray[Any], Floats, int]:
-    """The rows' ranks, the distinct values, and the common rank. Only distinct values are sorted.
+def _lay_out(ranked: list[_RankedColumn], schema: Schema, n_rows: int) -> Records:
+    columns = np.zeros(len(ranked), COLUMN)
+    columns["width"] = [column.ranks.itemsize for column in ranked]
+    columns["gap_rank"] = [len(column.values) for column in ranked]
+    columns["common_rank"] = [column.common_rank for column in ranked]
+    columns["n_rare"] = [NONE if column.rare_rows is None else len(column.rare_rows) for column in ranked]
+    columns["centre"] = [variable.centre for variable in schema.variables]
+    columns["is_category"] = schema.is_category
+    width = columns["width"]
+    columns["mask"] = 256**width - 1
+    columns["first_byte"] = n_rows * _starts(width)
+    columns["byte_in_row"] = n_rows * width.sum() + _starts(width)
+    columns["first_value"] = _starts(columns["gap_rank"] + 1)
+    columns["first_rare"] = _starts(np.maximum(columns["n_rare"], 0))
+    return columns
 
-    The rank of a level is its code, whether or not these rows have every level.
-    """
+
+def _starts(lengths: Ints) -> Ints:
+    return lengths.cumsum() - lengths
+
+
+def _rank_column(predictors: Predictors, j: int) -> _RankedColumn:
+    """Only distinct values are sorted. A level's rank is its code, even if these rows lack some levels."""
     values = predictors.column(j)
     n_rows = len(values)
     table = np.zeros(2 << n_rows.bit_length(), np.int32)
@@ -64,13 +80,15 @@ def _rank_column(predictors: Predictors, j: int) -> tuple[NDArray[Any], Floats, 
     n_distinct, commonest = _number_distinct(values, table, numbers, counts)
 
     order, variable = values[:n_distinct].argsort(), predictors.schema.variables[j]
-    distinct, ranks = values.take(order), np.arange(n_distinct)
+    distinct, in_order = values.take(order), np.arange(n_distinct)
     if variable.kind == "category":
-        distinct, ranks = np.arange(float(len(variable.levels))), distinct.astype(np.int64)
+        distinct, in_order = np.arange(float(len(variable.levels))), distinct.astype(np.int64)
     rank_of_number = np.empty(n_distinct + 1, np.min_scalar_type(len(distinct)))
-    rank_of_number[order], rank_of_number[-1] = ranks, len(distinct)
-    is_common = counts[commonest] > _COMMON_SHARE * n_rows
-    return rank_of_number.take(numbers), distinct, rank_of_number[commonest] if is_common else NONE
+    rank_of_number[order], rank_of_number[-1] = in_order, len(distinct)
+    ranks, share = rank_of_number.take(numbers), counts[commonest] / n_rows
+    common_rank = int(rank_of_number[commonest]) if share > _COMMON_SHARE else NONE
+    rare_rows = np.flatnonzero(ranks != common_rank).astype(np.int32) if share > _NEARLY_ALL else None
+    return _RankedColumn(ranks, distinct, common_rank, rare_rows)
 
 
 @kernel
@@ -80,9 +98,8 @@ def _copy_row_by_row(columns: Records, n_rows: int, bytes_per_row: int, ranks: B
             source, target, width = columns[j].first_byte, columns[j].byte_in_row, columns[j].width
             for byte in range(width):
                 for row in range(first, min(first + _ROWS_TOGETHER, n_rows)):
-                    store(
-                        ranks, target + row * bytes_per_row + byte, load(ranks, source + row * width + byte)
-                    )
+                    part = load(ranks, source + row * width + byte)
+                    store(ranks, target + row * bytes_per_row + byte, part)
 
 
 @kernel

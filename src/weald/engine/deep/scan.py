@@ -107,18 +107,12 @@ def consider(search: Search, row: int, rank: int, gaps_left: int) -> bool:
 
 @inlined
 def _gain(search: Search, row: int, weight: float, left_total: float) -> float:
-    criterion, node_weight, total = (
-        search.limits.criterion,
-        load(search.whole, WEIGHT),
-        load(search.whole, TOTAL),
-    )
-    gain = 0.0
+    node_weight, total = load(search.whole, WEIGHT), load(search.whole, TOTAL)
+    criterion, gain = search.limits.criterion, 0.0
     if search.n_quads > 1:
         for place in range(QUAD, QUAD * search.n_quads):
-            on_left, of_class = (
-                load(search.sums, QUAD * row * search.n_quads + place),
-                load(search.whole, place),
-            )
+            on_left = load(search.sums, QUAD * row * search.n_quads + place)
+            of_class = load(search.whole, place)
             if criterion == SQUARES:
                 gain += (on_left - of_class * (weight / node_weight)) ** 2
             else:
@@ -132,11 +126,9 @@ def _gain(search: Search, row: int, weight: float, left_total: float) -> float:
             gain += _information(weight - left_total, weight, node_weight - total, node_weight)
         elif criterion == POISSON:  # A side without a count would predict an impossible zero.
             gain *= 2 * (min(left_total, total - left_total) > TIE_TOLERANCE * total)
-    return (
-        gain * search.screen * node_weight / (weight * (node_weight - weight))
-        if criterion == SQUARES
-        else gain
-    )
+    if criterion == SQUARES:  # So far it is the excess.
+        gain = gain * search.screen * node_weight / (weight * (node_weight - weight))
+    return gain
 
 
 @subkernel

@@ -8,13 +8,9 @@ classes or more gives each a *slot*, and further quads hold the weight in each s
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from weald.arrays import Bools, Bytes, Floats, Floats32, Ints, Ints32
+from weald.arrays import Bools, Bytes, Floats, Floats32, Ints, Ints32, Records
 from weald.runtime.structs import Struct
-
-Record = Any
-Records = NDArray[Any]
 
 NONE = -1
 ROWS, WEIGHT, TOTAL, PATH = range(4)
@@ -29,9 +25,12 @@ def _record(floats: str, ints: str, int_type: str = "i4") -> np.dtype[Any]:
 
 
 COLUMN = _record(
-    "centre", "first_byte byte_in_row first_value mask width gap_rank common_rank is_category", "i8"
+    "centre",
+    "first_byte byte_in_row first_value mask width gap_rank common_rank first_rare n_rare is_category",
+    "i8",
 )
-"""Where a column's ranks and values lie. Gaps rank last. Many rows have `common_rank`, if not NONE."""
+"""Where a column's ranks and values lie. Gaps rank last. Many rows have `common_rank`, if not NONE. If nearly
+all do, the others are the `n_rare` of `rare_rows` from `first_rare` on; if not, `n_rare` is NONE."""
 
 NODE = _record(
     "centre lower upper left_mean right_mean", "depth start middle stop held_start held_middle held_stop"
@@ -52,6 +51,7 @@ class RankedTable(Struct):
     columns: Records
     ranks: Bytes
     values: Floats
+    rare_rows: Ints32
     bytes_per_row: int
     most_rows_for_copy: int
 
@@ -80,6 +80,7 @@ class Sapling(Struct):
     those that wait to be split. Until then, a node's `child` is its row of `values`."""
 
     seed: int
+    n_used: int  # The rows of positive weight.
     n_nodes: int
     n_examined: int
     n_queued: int
@@ -113,6 +114,7 @@ class Search(Struct):
     n_quads: int
     whole: Floats
     items: Floats
+    item_of_row: Ints32  # Set only when a column needs it, and stale for other nodes' rows.
     slots: Ints32
     slot_of_class: Ints
     class_of_slot: Ints32

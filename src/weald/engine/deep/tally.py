@@ -2,8 +2,8 @@
 
 import math
 
-from weald.arrays import Floats
-from weald.engine.deep.state import NONE, POISSON, SQUARES, TOTAL, WEIGHT, Record, Search
+from weald.arrays import Floats, Record
+from weald.engine.deep.state import NONE, POISSON, SQUARES, TOTAL, WEIGHT, Search
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
 from weald.runtime.vectors import QUAD, get, lane, put, quad, sum_of_lanes
@@ -22,9 +22,8 @@ def tally_numbers(search: Search, node: Record, value: Floats) -> float:
         put(search.items, i, item)
         whole, least, greatest = whole + item, least if least < y else y, greatest if greatest > y else y
     put(search.whole, 0, whole)
-    mean = min(
-        max(least, (lane(whole, TOTAL) + centre * lane(whole, WEIGHT)) / lane(whole, WEIGHT)), greatest
-    )
+    mean = (lane(whole, TOTAL) + centre * lane(whole, WEIGHT)) / lane(whole, WEIGHT)
+    mean = min(max(least, mean), greatest)
     value[0] = min(max(mean, node.lower), node.upper)
     _describe_numbers(search, centre, mean, greatest - least)
     return lane(whole, WEIGHT) * (greatest - mean) * (mean - least)
@@ -58,7 +57,7 @@ def tally_classes(search: Search, node: Record, shares: Floats) -> float:
         store(shares, label, load(search.whole, QUAD + slot) / node_weight)
         store(search.slot_of_class, label, NONE)
     squares, second = squares / node_weight, load(search.whole, QUAD + 1) / node_weight
-    if n_slots == 2:
+    if n_slots == 2:  # From here on, `by_slot` holds the item of a row of weight 1, less its count.
         put(search.by_slot, 0, quad(0, 1, -second, second))
         put(search.by_slot, 1, quad(0, 1, 1 - second, 1 - second))
         _describe_numbers(search, second, second, 1.0)
@@ -70,12 +69,8 @@ def tally_classes(search: Search, node: Record, shares: Floats) -> float:
         search.screen = 1.0 if search.limits.criterion == SQUARES else node_weight / lightest
     put(search.whole, 0, quad(search.n_rows, node_weight, 0, 0))
     for i in range(search.n_rows if n_slots > 1 else 0):
-        put(
-            search.items,
-            i,
-            get(search.by_slot, load(search.slots, i)) * load(search.items, QUAD * i + WEIGHT)
-            + quad(1, 0, 0, 0),
-        )
+        per_weight, weight = get(search.by_slot, load(search.slots, i)), load(search.items, QUAD * i + WEIGHT)
+        put(search.items, i, per_weight * weight + quad(1, 0, 0, 0))
     return squares / 2 if n_slots == 2 else squares
 
 

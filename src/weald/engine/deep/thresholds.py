@@ -95,11 +95,8 @@ def _assign_cells(search: Search, first: int, n_keys: int, skipped: int) -> tupl
         n_cells, skipped_cell = ((highest - lowest) >> shift) + 2, (skipped - lowest) >> shift
     for i in range(0, n_keys, OCTET):
         ranks = get(search.ranks, first + i)
-        put(
-            search.cell_of,
-            i,
-            where(ranks == gap_rank, n_cells, ((ranks - lowest) >> shift) + (ranks > skipped)),
-        )
+        cells = ((ranks - lowest) >> shift) + (ranks > skipped)
+        put(search.cell_of, i, where(ranks == gap_rank, n_cells, cells))
     return n_cells, skipped_cell, lowest, shift
 
 
@@ -126,9 +123,10 @@ def _assign_by_lot(
         threshold = load(values, origin + lowest + int(share * (highest - lowest)))  # Infinite, or one step.
     while highest - lowest > 1:
         middle = (lowest + highest) >> 1
-        lowest, highest = (
-            (middle, highest) if load(values, origin + middle) <= threshold else (lowest, middle)
-        )
+        if load(values, origin + middle) <= threshold:
+            lowest = middle
+        else:
+            highest = middle
     for i in range(0, n_keys, OCTET):
         ranks = get(search.ranks, i)
         put(search.cell_of, i, (ranks > lowest) + (ranks == gap_rank))
@@ -157,9 +155,8 @@ def _note_top_ranks(
         return
     else:
         for cell in range(n_cells):
-            store(
-                search.top_ranks, cell, min(last_rank, lowest + ((cell + (cell < skipped_cell)) << shift) - 1)
-            )
+            next_rank = lowest + ((cell + (cell < skipped_cell)) << shift)
+            store(search.top_ranks, cell, min(last_rank, next_rank - 1))
     store(search.top_ranks, skipped_cell, skipped)
 
 
@@ -177,13 +174,10 @@ def _mark_open_cells(search: Search, n_cells: int, skipped_cell: int, turn: int)
     for cell in range(n_cells):
         tally = QUAD * cell * n_quads
         weight_before, distance_before = weight, distance
-        weight, distance = (
-            load(search.sums, tally + QUAD * n_quads + WEIGHT),
-            math.sqrt(load(search.excess, cell + 1)),
-        )
-        reach = (
-            distance_before + distance + load(search.cells, tally + PATH) + drift * (weight - weight_before)
-        ) / 2
+        weight = load(search.sums, tally + QUAD * n_quads + WEIGHT)
+        distance = math.sqrt(load(search.excess, cell + 1))
+        path = load(search.cells, tally + PATH) + drift * (weight - weight_before)
+        reach = (distance_before + distance + path) / 2
         narrowest = min(weight_before * (node_weight - weight_before), weight * (node_weight - weight))
         is_open = (
             (reach * reach >= bar * narrowest)
@@ -191,6 +185,7 @@ def _mark_open_cells(search: Search, n_cells: int, skipped_cell: int, turn: int)
             & (load(search.cells, tally + ROWS) > 1)
             & (cell != skipped_cell)
         )
+        # On the second turn, a cell that the first opened stays open.
         store(search.cursors, cell, is_open | (load(search.cursors, cell) & turn))
         any_open |= is_open
     return any_open

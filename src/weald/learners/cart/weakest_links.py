@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from weald.arrays import Floats, Ints, Ints32
+from weald.arrays import Floats, Ints, Ints32, Records
 from weald.engine.deep.heap import pop, push
-from weald.engine.deep.state import QUEUED, Records
+from weald.engine.deep.state import QUEUED
 from weald.runtime.kernel import kernel
 
 LOSSES = ("squared_error", "poisson", "misclassification", "brier")
