@@ -1,5 +1,7 @@
 """Stepwise selection against a plain loop over statsmodels."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import weald
+from weald.learners.linear import stepwise
+from weald.learners.linear.screening import Screen
 
 MODELS = {"gaussian": sm.OLS, "binomial": sm.Logit, "poisson": sm.Poisson}
 
@@ -58,6 +62,23 @@ def test_skipping_hopeless_candidates_changes_no_step(family, criterion, seed):
     fit = weald.glm(frame, "y", family=family, select="forward", **rule)
 
     assert list(fit.steps.predictor) == forward_by_brute_force(frame, family, criterion)
+
+
+@settings(max_examples=25)
+@given(st.sampled_from([*MODELS, "multinomial"]), st.sampled_from(["wald", "aic"]), st.integers(0, 10_000))
+def test_categories_and_classes_take_the_steps_that_fitting_every_candidate_gives(family, criterion, seed):
+    frame = table("gaussian" if family == "multinomial" else family, seed, n_rows=200)
+    for name in ("x0", "x3", "x4"):
+        frame[name] = pd.qcut(frame[name], [0, 0.04, 0.3, 0.7, 1], labels=list("abcd")).astype(str)
+    if family == "multinomial":
+        frame["y"] = pd.qcut(frame.y, 3, labels=False)
+    rule = {"p_enter": 0.4} if criterion == "wald" else {"criterion": criterion}
+
+    screened = weald.glm(frame, "y", family=family, select="forward", **rule)
+
+    with mock.patch.object(stepwise, "Screen", lambda sample, current, _: Screen(sample, current, False)):
+        unscreened = weald.glm(frame, "y", family=family, select="forward", **rule)
+    assert list(screened.steps.predictor) == list(unscreened.steps.predictor)
 
 
 @pytest.mark.parametrize("rule", [{"p_enter": 0.05, "p_remove": 0.1}, {"criterion": "bic"}])

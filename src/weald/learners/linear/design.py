@@ -1,11 +1,12 @@
 """From predictors to the terms of a regression, and from fitted terms back to a model of the predictors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from weald.arrays import Bools, Floats
+from weald.arrays import Bools, Floats, Ints
 from weald.data.predictors import Predictors
 from weald.data.schema import Variable
 from weald.errors import DataError
@@ -29,10 +30,12 @@ class Term:
 
     def at(self, values: Floats) -> Floats:
         """NaN at a gap, unless this is the term that marks gaps."""
-        gaps = np.isnan(values)
         if self.marks_gaps:
-            return gaps.astype(np.float64)
-        return np.where(gaps, np.nan, np.isin(values, self.levels)) if self.levels else values
+            return np.isnan(values).astype(np.float64)
+        return np.where(np.isnan(values), np.nan, np.isin(values, self.levels)) if self.levels else values
+
+
+_Standardiser = Callable[[Term, Floats], tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -62,22 +65,32 @@ class Design:
         numbers, categories = [], []
         for column, own in groupby(sorted(terms[1:]), lambda term: self.terms[term].column):
             slopes = {term: slope[term] for term in own}
-            at_gap = self._effect(slopes, np.array([np.nan]))[0]
-            if n_levels := len(self.predictors.schema.variables[column].levels):
-                seen = [self.bases[column], *(term for term in self.terms if term.column == column)]
-                levels = np.arange(n_levels, dtype=np.float64)
-                levels[~np.isin(levels, [level for term in seen for level in term.levels])] = np.nan
-                categories.append(LevelEffect(column, self._effect(slopes, levels), at_gap))
+            marker = next((term for term in slopes if self.terms[term].marks_gaps), None)
+            rise_at_gap = np.zeros(len(beta)) if marker is None else slopes.pop(marker)
+            if_present = -rise_at_gap * (0 if marker is None else self.centre[marker])
+            at_gap = if_present + rise_at_gap
+            if self.predictors.schema.variables[column].levels:
+                by_level = self._by_level(column, slopes, if_present, at_gap)
+                categories.append(LevelEffect(column, by_level, at_gap))
             else:
-                first = next(iter(slopes))
-                rise = slopes[first] * (not self.terms[first].marks_gaps)
-                at_centre = self._effect(slopes, self.centre[[first]])[0]
-                numbers.append(NumberEffect(column, float(self.centre[first]), at_centre, rise, at_gap))
+                centre, rise = next(((self.centre[t], slopes[t]) for t in slopes), (0.0, np.zeros(len(beta))))
+                numbers.append(NumberEffect(column, float(centre), if_present, rise, at_gap))
         return LinearModel(beta[:, 0].copy(), numbers, categories, link)
 
-    def _effect(self, slopes: dict[int, Floats], values: Floats) -> Floats:
-        centred = [np.nan_to_num(self.terms[term].at(values) - self.centre[term]) for term in slopes]
-        return np.array(centred).T @ np.array(list(slopes.values()))
+    def _by_level(self, column: int, slopes: dict[int, Floats], if_present: Floats, at_gap: Floats) -> Floats:
+        """A level that no row had counts as a gap."""
+        effects = np.tile(at_gap, (len(self.predictors.schema.variables[column].levels), 1))
+        own = [self.bases[column], *(term for term in self.terms if term.column == column)]
+        seen = [level for term in own for level in term.levels]
+        effects[seen] = if_present - sum(self.centre[term] * slope for term, slope in slopes.items())
+        for term, slope in slopes.items():
+            effects[list(self.terms[term].levels)] += slope
+        return effects
+
+
+def level_codes(variable: Variable, values: Floats) -> Ints:
+    """A category's values as whole numbers, with gaps after the last level."""
+    return np.fmin(values, len(variable.levels)).astype(np.int64)
 
 
 def terms_of(predictors: Predictors, column: int, max_levels: int | None) -> list[Term]:
@@ -107,12 +120,33 @@ def lay_out(
             bases[column] = next((term for term in own if first in term.levels), own[0])
         terms += [term for term in own if term is not bases.get(column)]
     _refuse_too_many(predictors, terms, n_equations)
-    matrix, centre, scale = np.ones((len(terms), len(predictors))), np.zeros(len(terms)), np.ones(len(terms))
+    matrix, centre, scale = np.empty((len(terms), len(predictors))), np.zeros(len(terms)), np.ones(len(terms))
+    matrix[0], shares = 1, weight / weight.sum()
     for column, numbers in groupby(range(1, len(terms)), lambda term: terms[term].column):
-        values = predictors.column(column)
+        variable, values = predictors.schema.variables[column], predictors.column(column)
+        standardise = _standardiser(variable, values, shares)
         for term in numbers:
-            matrix[term], centre[term], scale[term] = _standardise(terms[term].at(values), weight)
+            centre[term], scale[term] = standardise(terms[term], matrix[term])
     return Design(predictors, terms, bases, centre, scale, matrix)
+
+
+def _standardiser(variable: Variable, values: Floats, shares: Floats) -> _Standardiser:
+    """`_standardise` for the terms of one predictor. It works on each level once, not on each of its rows."""
+    if not variable.levels:
+        return lambda term, standardised: _standardise(term.at(values), shares, standardised)
+    codes = level_codes(variable, values)
+    share_of_level = np.bincount(codes, shares)
+    seen = np.flatnonzero(share_of_level)
+    levels = np.where(seen < len(variable.levels), seen, np.nan)
+    place_of_row = (np.cumsum(share_of_level > 0) - 1)[codes]
+
+    def standardise(term: Term, standardised: Floats) -> tuple[float, float]:
+        of_levels = np.empty(len(seen))
+        centre_and_scale = _standardise(term.at(levels), share_of_level[seen], of_levels)
+        of_levels.take(place_of_row, out=standardised, mode="clip")
+        return centre_and_scale
+
+    return standardise
 
 
 def _level_terms(variable: Variable, column: int, values: Floats, max_levels: int | None) -> list[Term]:
@@ -128,18 +162,20 @@ def _level_terms(variable: Variable, column: int, values: Floats, max_levels: in
     return terms
 
 
-def _standardise(values: Floats, weight: Floats) -> tuple[Floats, float, float]:
-    """The values with mean 0 and variance 1, then their centre and scale. A constant becomes exactly 0."""
-    present = ~np.isnan(values)
-    low, high = values.min(initial=np.inf, where=present), values.max(initial=-np.inf, where=present)
+def _standardise(values: Floats, shares: Floats, standardised: Floats) -> tuple[float, float]:
+    """Write the values with mean 0 and variance 1, or a constant as 0. Returns their centre and scale."""
+    low, high, gaps = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values)
+    standardised[:] = 0
     if not low < high:
-        return np.zeros(len(values)), 0.0, 1.0
+        return 0.0, 1.0
     middle, reach = low / 2 + high / 2, high / 2 - low / 2  # Within these units no square overflows.
-    unit = np.where(present, (values - middle) / reach, 0)
-    mean = unit @ weight / (present @ weight)
-    unit = (unit - mean) * present
-    spread = np.sqrt(unit**2 @ weight / weight.sum())
-    return unit / spread, float(middle + mean * reach), float(spread * reach)
+    present = np.flatnonzero(~gaps) if gaps.any() else slice(None)
+    unit, shares = (values[present] - middle) / reach, shares[present]
+    mean = unit @ shares / shares.sum()
+    unit -= mean
+    spread = np.sqrt(unit**2 @ shares)
+    standardised[present] = unit / spread
+    return float(middle + mean * reach), float(spread * reach)
 
 
 def _refuse_too_many(predictors: Predictors, terms: list[Term], n_equations: int) -> None:

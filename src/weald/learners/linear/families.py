@@ -30,7 +30,7 @@ class Gaussian:
 
     def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
         """The intercepts of the model without predictors, or a start near them."""
-        return np.average(response - offset, axis=1, weights=weight)
+        return (response - offset) @ weight / weight.sum()
 
 
 class Poisson:
@@ -63,22 +63,21 @@ class Multinomial:
     link: Link = "softmax"
 
     def mean(self, score: Floats) -> Floats:
-        return np.exp(self.log_cells(score)[1:])
+        odds, first_odds, _ = _scaled_odds(score)
+        return odds / (first_odds + odds.sum(axis=0))
 
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
 
     def deviance(self, response: Floats, score: Floats) -> Floats:
-        return np.asarray(-2 * (self.log_cells(score)[0] + (response * score).sum(axis=0)))
+        return 2 * (_log_total_odds(score) - np.einsum("er,er->r", response, score))
 
     def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
         totals = np.maximum(np.append(weight.sum() - (response @ weight).sum(), response @ weight), 1e-3)
         return np.asarray(np.log(totals[1:] / totals[0]) - np.average(offset, weights=weight))
 
     def log_cells(self, score: Floats) -> Floats:
-        scores = np.vstack([np.zeros(score.shape[1]), score])
-        scores -= scores.max(axis=0)
-        return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
+        return np.vstack([np.zeros(score.shape[1]), score]) - _log_total_odds(score)
 
     def even_mean(self, is_alive: Bools) -> Floats:
         return np.asarray(is_alive[1:] / np.maximum(is_alive.sum(axis=0), 1))
@@ -96,6 +95,17 @@ class Binomial(Multinomial):
     def deviance(self, response: Floats, score: Floats) -> Floats:
         log_odds = score[0]
         return 2 * (np.maximum(log_odds, 0) - response[0] * log_odds + np.log1p(np.exp(-np.abs(log_odds))))
+
+
+def _scaled_odds(score: Floats) -> tuple[Floats, Floats, Floats]:
+    """The odds of the later classes and of the first, scaled so that none overflows; and the scale's log."""
+    top = score.max(axis=0, initial=0)
+    return np.exp(score - top), np.exp(-top), top
+
+
+def _log_total_odds(score: Floats) -> Floats:
+    odds, first_odds, top = _scaled_odds(score)
+    return np.asarray(top + np.log(first_odds + odds.sum(axis=0)))
 
 
 Family = Gaussian | Poisson | Multinomial

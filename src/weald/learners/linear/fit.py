@@ -21,6 +21,7 @@ from weald.runtime.threads import thread_count
 from weald.settings.glm import GlmSettings
 
 _MOST_NOTES = 10
+_NO_MOVE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
     if settings.select:
         terms, steps = _select(design, sample, terms, settings)
     estimate = maximise(sample, terms)
-    if not (sample.is_linear or estimate.runs_away):
+    if np.abs(estimate.last_move).max() > _NO_MOVE and not estimate.runs_away:
         estimate = maximise(sample, terms, estimate.beta)  # So that the information is that at the maximum.
 
     coefficients, separation_notes = tabulate(design, sample, estimate, omitted, settings)
@@ -90,9 +91,8 @@ def _sample(data: Dataset, design: Design, settings: GlmSettings, counts: Floats
     weight = data.weights() if counts is None else counts
     offset = np.zeros(len(data)) if data.offset is None else data.offset
     family, n_threads = FAMILIES[settings.family], thread_count(settings.n_jobs)
-    return Sample(
-        family, design.matrix, response, weight, offset, data.cluster, counts is not None, n_threads
-    )
+    are_counts = counts is not None
+    return Sample(family, design.matrix, response, weight, offset, data.cluster, are_counts, n_threads)
 
 
 def _estimable_terms(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from weald.arrays import Floats, Ints
-from weald.learners.linear.newton import Estimate, Sample, solve
+from weald.learners.linear.newton import Estimate, Sample, gram_of, solve
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,17 @@ def covariance(sample: Sample, estimate: Estimate, se: str, within: Floats | Non
         return bread * dispersion(sample, estimate)
     n_observations, residual = sample.n_observations, sample.response - sample.family.mean(estimate.score)
     weight = np.sqrt(sample.weight) if sample.are_counts and se == "robust" else sample.weight
-    pulls = ((weight * residual)[:, None] * sample.design[estimate.terms]).reshape(len(bread), -1)
-    n_units = n_observations
+    design, factors = sample.rows_of(estimate.terms), weight * residual
     if se == "cluster":
         assert sample.cluster is not None
-        pulls, n_units = np.array([np.bincount(sample.cluster, pull) for pull in pulls]), n_clusters(sample)
+        pulls = np.array([np.bincount(sample.cluster, each * term) for each in factors for term in design])
+        meat, n_units = pulls @ pulls.T, float(n_clusters(sample))
+    else:
+        meat, n_units = gram_of(design, factors, sample.n_threads), n_observations
     factor = _ratio(n_units, n_units - 1)
     if sample.is_linear:
         factor *= _ratio(n_observations - 1, n_observations - len(estimate.terms))
-    return np.asarray(factor * bread @ (pulls @ pulls.T) @ bread)
+    return np.asarray(factor * bread @ meat @ bread)
 
 
 def dispersion(sample: Sample, estimate: Estimate) -> float:
@@ -80,15 +82,12 @@ def likelihood_ratio(larger: Estimate, smaller: Estimate) -> Test:
 
 
 def log_likelihood(sample: Sample, deviance: float) -> float:
-    n_observations, y, weight = sample.n_observations, sample.response[0], sample.weight
-    if sample.is_linear:
-        if deviance == 0:
-            return math.inf
-        precisions = 0 if sample.are_counts else float(np.log(weight).sum())
-        return (precisions - n_observations * (1 + math.log(2 * math.pi * deviance / n_observations))) / 2
-    if sample.family.name == "poisson":
-        return float((special.xlogy(y, y) - y - special.gammaln(y + 1)) @ weight - deviance / 2)
-    return -deviance / 2
+    if not sample.is_linear:
+        return sample.constant_log_likelihood - deviance / 2
+    if deviance == 0:
+        return math.inf
+    variance = deviance / sample.n_observations
+    return sample.constant_log_likelihood - sample.n_observations * (1 + math.log(2 * math.pi * variance)) / 2
 
 
 def information_criterion(sample: Sample, deviance: float, n_coefficients: int, criterion: str) -> float:

@@ -1,10 +1,12 @@
 """Maximum likelihood by Newton's method, for any subset of a design's terms."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy import special
 
 from weald.arrays import Bools, Floats, Ints
 from weald.learners.linear.families import Family, Gaussian
@@ -44,6 +46,19 @@ class Sample:
     @cached_property
     def gram(self) -> Floats:
         return gram_of(self.design, np.sqrt(self.weight)[None], self.n_threads)
+
+    @cached_property
+    def constant_log_likelihood(self) -> float:
+        """The part of the log likelihood that no coefficient changes."""
+        y = self.response[0]
+        if self.family.name == "poisson":
+            return float((special.xlogy(y, y) - y - special.gammaln(y + 1)) @ self.weight)
+        are_precisions = self.is_linear and not self.are_counts and np.ptp(self.weight) > 0
+        return float(np.log(self.weight).sum()) / 2 if are_precisions else 0.0
+
+    def rows_of(self, terms: list[int]) -> Floats:
+        """The design of some terms, without a copy if they are its first."""
+        return self.design[: len(terms)] if terms == list(range(len(terms))) else self.design[terms]
 
     @property
     def is_linear(self) -> bool:
@@ -93,7 +108,7 @@ def maximise(
     `along` holds orthonormal directions: only those move, under a normal prior as wide as `start` is long.
     """
     family, response, weight = sample.family, sample.response, sample.weight
-    design = sample.design[terms]
+    design = sample.rows_of(terms)
     if start is None:
         start = np.zeros((len(response), len(terms)))
         start[:, 0] = family.constant(response, weight, sample.offset)
@@ -106,13 +121,13 @@ def maximise(
         penalty = 0 if along is None else precision * np.square(beta.ravel() @ along).sum()
         return float(family.deviance(response, score) @ weight + penalty)
 
-    beta, score = start, start @ design + sample.offset
+    beta, score = start, np.dot(start, design) + sample.offset
     deviance = objective(beta, score)
     tolerance = _TOLERANCE * max(float((response @ weight).sum()), _TOLERANCE)
     for _ in range(_MOST_STEPS):
         mean = family.mean(score)
         gradient = ((weight * (response - mean)) @ design.T).ravel()
-        curvature = information(sample, design, mean, weight)
+        curvature = information(sample, terms, mean, weight)
         if along is None:
             step = solve(curvature, gradient, tolerance / 100)
         else:
@@ -120,10 +135,11 @@ def maximise(
             step = along @ solve(along.T @ curvature @ along, along.T @ gradient, precision)
         has_converged = step @ gradient <= tolerance
         step = step.reshape(beta.shape)
-        move = step @ design
+        move = np.dot(step, design)
         for share in _SHARES_OF_A_STEP:
-            if (lowered := objective(beta + share * step, score + share * move)) <= deviance + tolerance:
-                beta, score, deviance = beta + share * step, score + share * move, lowered
+            tried = beta + share * step, score + share * move
+            if (lowered := objective(*tried)) <= deviance + tolerance:
+                (beta, score), deviance = tried, lowered
                 break
         else:
             break
@@ -132,9 +148,13 @@ def maximise(
     return Estimate(terms, beta, score, deviance, curvature, move)
 
 
-def information(sample: Sample, design: Floats, mean: Floats, weight: Floats) -> Floats:
+def information(sample: Sample, terms: list[int], mean: Floats, weight: Floats) -> Floats:
     """Minus the second derivative of the log likelihood, with the coefficients equation by equation."""
-    n_terms, variances = len(design), weight * sample.family.variance(mean)
+    if weight is sample.weight and np.all(mean == mean[:, :1]):  # As it is at the start of a fit.
+        covariance = -mean[:, :1] * mean[:, 0]
+        np.fill_diagonal(covariance, sample.family.variance(mean[:, 0]))
+        return np.asarray(np.kron(covariance, sample.gram[np.ix_(terms, terms)]))
+    design, n_terms, variances = sample.rows_of(terms), len(terms), weight * sample.family.variance(mean)
     if len(mean) == 1:
         return gram_of(design, np.sqrt(variances), sample.n_threads)
     total = -gram_of(design, mean * np.sqrt(weight), sample.n_threads)
@@ -168,24 +188,32 @@ def solve(matrix: Floats, right: Floats, floor: float = 1e-300) -> Floats:
     return np.asarray(np.linalg.solve(ridged, right))
 
 
-def independent(gram: Floats, terms: Sequence[int]) -> list[int]:
-    """The terms that are no linear combination of earlier ones."""
+def independent(gram: Floats, terms: Sequence[int], squares: Floats | None = None) -> list[int]:
+    """The terms that are no linear combination of earlier ones.
+
+    If other terms were already taken out of `gram`, `squares` are its diagonal from before that.
+    """
     block = gram[np.ix_(terms, terms)]
+    least = COLLINEAR * (block.diagonal() if squares is None else squares)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if np.all(np.linalg.cholesky(block).diagonal() ** 2 > least):
+            return list(terms)
     factor, kept = np.zeros_like(block), list[int]()
     for position, term in enumerate(terms):
         done = factor[: len(kept), position:]
         left = block[position, position:] - done[:, 0] @ done
-        if left[0] > COLLINEAR * block[position, position]:
+        if left[0] > least[position]:
             factor[len(kept), position:] = left / np.sqrt(left[0])
             kept.append(term)
     return kept
 
 
 def _least_squares(sample: Sample, terms: list[int], design: Floats, beta: Floats) -> Estimate:
-    gram = sample.gram[np.ix_(terms, terms)]
+    gram, target = sample.gram[np.ix_(terms, terms)], sample.response[0] - sample.offset
     for _ in range(2):  # The second pass wins back the digits that the normal equations lose.
-        residual = sample.response - sample.offset - beta @ design
-        beta = beta + solve(gram, design @ (sample.weight * residual[0]))
-    score = beta @ design + sample.offset
+        residual = target - np.dot(beta[0], design)
+        residual *= sample.weight
+        beta = beta + solve(gram, design @ residual)
+    score = np.dot(beta, design) + sample.offset
     deviance = float(sample.family.deviance(sample.response, score) @ sample.weight)
     return Estimate(terms, beta, score, deviance, gram, np.zeros((1, 1)))

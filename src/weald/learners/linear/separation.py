@@ -12,6 +12,7 @@ from weald.arrays import Bools, Floats, Ints
 from weald.data.dataset import Dataset
 from weald.data.schema import Variable
 from weald.errors import counted, listed
+from weald.learners.linear.design import level_codes
 from weald.learners.linear.families import Family, Gaussian
 from weald.learners.linear.newton import COLLINEAR, DRIFT, Estimate, Sample, information, maximise
 
@@ -40,8 +41,9 @@ def find_perfect_predictors(data: Dataset, family: Family) -> PerfectPredictors:
         return PerfectPredictors(everything)
     variables = data.predictors.schema.variables
     sides = {j: _sides(variable, data.predictors.column(j)) for j, variable in enumerate(variables)}
-    found, n_left = PerfectPredictors(everything.copy()), None
-    while n_left != (n_left := np.count_nonzero(found.undecided)):
+    found, n_notes = PerfectPredictors(everything.copy()), -1
+    while len(found.notes) > n_notes:
+        n_notes = len(found.notes)
         for column, (side_of_row, names) in sides.items():
             if names:
                 _remove_decided(data, column, side_of_row, names, found)
@@ -65,7 +67,7 @@ def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple
     """Orthonormal bases of the directions that change no living cell, and of the rest."""
     family = sample.family
     assert not isinstance(family, Gaussian)
-    flat = information(sample, sample.design[terms], family.even_mean(is_alive), np.ones(is_alive.shape[1]))
+    flat = information(sample, terms, family.even_mean(is_alive), np.ones(is_alive.shape[1]))
     curvature, directions = np.linalg.eigh(flat)
     is_free = curvature <= COLLINEAR * is_alive.shape[1]
     return directions[:, is_free], directions[:, ~is_free]
@@ -97,24 +99,25 @@ def settle(sample: Sample, terms: list[int], beta: Floats, is_alive: Bools) -> F
 
 def _sides(variable: Variable, values: Floats) -> tuple[Ints, list[str]]:
     """Each row's side and the sides' names, which are empty for a column that is no indicator."""
-    gaps = np.isnan(values)
-    low, high = values.min(initial=np.inf, where=~gaps), values.max(initial=-np.inf, where=~gaps)
+    name, gaps, low, high = variable.name, np.isnan(values), np.fmin.reduce(values), np.fmax.reduce(values)
     if variable.levels:
-        names = [f"{variable.name} = {level}" for level in variable.levels]
+        names, sides = [f"{name} = {level}" for level in variable.levels], level_codes(variable, values)
     elif low < high and np.all(gaps | (values == low) | (values == high)):
-        names, values = [f"{variable.name} = {low:g}", f"{variable.name} = {high:g}"], 1.0 * (values == high)
+        names, sides = [f"{name} = {low:g}", f"{name} = {high:g}"], (values == high) + np.int8(2) * gaps
     elif gaps.any():
-        names, values = [f"{variable.name} is present"], np.zeros(len(values))
+        names, sides = [f"{name} is present"], gaps.view(np.int8)
     else:
         return np.zeros(0, np.int64), []
-    return np.where(gaps, len(names), values).astype(np.int64), [*names, f"{variable.name} is missing"]
+    return sides, [*names, f"{name} is missing"]
 
 
 def _remove_decided(
     data: Dataset, column: int, side_of_row: Ints, names: list[str], found: PerfectPredictors
 ) -> None:
-    rows = np.bincount(side_of_row, found.undecided, len(names))
-    events = np.bincount(side_of_row, found.undecided & (data.y > 0), len(names))
+    kind_of_row = found.undecided.view(np.int8) + (found.undecided & (data.y > 0))  # Gone, other or event.
+    counts = np.bincount(np.int64(3) * side_of_row + kind_of_row, minlength=3 * len(names))
+    _, others, events = counts.reshape(-1, 3).T
+    rows = others + events
     outcomes = zip(data.outcome.coded_classes or [0], [events == 0, events == rows], strict=False)
     for label, is_decided in outcomes:
         decided = np.flatnonzero(is_decided & (rows > 0))

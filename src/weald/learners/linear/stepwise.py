@@ -1,5 +1,6 @@
 """Stepwise selection. A predictor's terms move together, and the rows stay the same throughout."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from weald.learners.linear import inference
 from weald.learners.linear.inference import Test
 from weald.learners.linear.newton import Estimate, Sample, independent, maximise
-from weald.learners.linear.screening import ceilings
+from weald.learners.linear.screening import Screen
 from weald.runtime.progress import Progress
 from weald.settings.glm import GlmSettings
 
@@ -61,8 +62,10 @@ class Stepwise:
                     progress.advance()
 
     def _round(self) -> Iterator[_Move]:
-        searches = [self._best_entry, self._best_removal][:: -1 if self.settings.start == "full" else 1]
-        searches = searches if self.settings.select == "both" else searches[:1]
+        first, second = self._best_entry, self._best_removal
+        if self.settings.start == "full":
+            first, second = second, first
+        searches = [first, second] if self.settings.select == "both" else [first]
         moves = filter(None, (search() for search in searches))  # Lazy: each follows the one before it.
         if self.settings.criterion == "wald":
             yield from moves
@@ -71,9 +74,10 @@ class Stepwise:
 
     def _make(self, move: _Move) -> None:
         name = move.step.predictor
-        self.included = [other for other in self.included if other != name] + [name] * (
-            move.step.action == "add"
-        )
+        if move.step.action == "add":
+            self.included.append(name)
+        else:
+            self.included.remove(name)
         self.current = move.estimate or self._without(name)
         self.steps.append(move.step)
 
@@ -85,7 +89,7 @@ class Stepwise:
         by_wald = self.settings.criterion == "wald"
         limit = float(self.settings.p_enter) if by_wald else self._criterion(self.current)
         best, places = None, {name: place for place, name in enumerate(self.candidates)}
-        for name, at_best in self._by_promise():
+        for at_best, name in self._by_promise():
             if at_best > (best.step.value if best else limit):
                 break
             move = self._entry(name)
@@ -115,7 +119,8 @@ class Stepwise:
             steps = [Step("remove", name, test.p) for name, test in tests]
             weak = [_Move(step) for step in steps if step.value >= float(self.settings.p_remove)]
             return max(weak, key=lambda move: move.order, default=None)
-        moves = (_Move(Step("remove", name, self._criterion(self._without(name)))) for name in names)
+        smaller = ((name, self._without(name)) for name in names)
+        moves = (_Move(Step("remove", name, self._criterion(fit)), estimate=fit) for name, fit in smaller)
         best = min(moves, key=lambda move: move.order, default=None)
         return best if best and best.step.value < self._criterion(self.current) else None
 
@@ -129,25 +134,30 @@ class Stepwise:
         owned = ([place[term] for term in self.candidates[name] if term in place] for name in names)
         return [inference.wald(estimate, covariance, np.array(positions), df) for positions in owned]
 
-    def _by_promise(self) -> Iterator[tuple[str, float]]:
-        """The candidates, each with the lowest p-value or criterion that it could reach, lowest first."""
+    def _by_promise(self) -> Iterator[tuple[float, str]]:
+        """The candidates, each after the lowest p-value or criterion that it could reach, lowest first."""
+        can_bound = self.settings.se == "classical" or self.settings.criterion != "wald"
+        screen, n_equations = Screen(self.sample, self.current, can_bound), len(self.current.beta)
         waiting = {name: terms for name, terms in self.candidates.items() if name not in self.included}
-        yield from ((name, -math.inf) for name, terms in waiting.items() if len(terms) > 1)
-        singles = [name for name, terms in waiting.items() if len(terms) == 1]
-        can_screen = self.settings.se == "classical" or self.settings.criterion != "wald"
-        most = ceilings(self.sample, self.current, [waiting[name][0] for name in singles], can_screen)
-        for place in np.argsort(-most)[: np.count_nonzero(most >= 0)]:
-            yield singles[place], self._value_at(float(most[place]))
+        singles = [name for name, terms in waiting.items() if len(terms) * n_equations == 1]
+        most = screen.of_singles([waiting.pop(name)[0] for name in singles])
+        in_order = np.argsort(-most)[: np.count_nonzero(most >= 0)]
+        groups = ((name, *screen.of_group(terms)) for name, terms in waiting.items())
+        return heapq.merge(
+            ((self._value_at(float(most[place]), 1), singles[place]) for place in in_order),
+            sorted((self._value_at(gain, n_new), name) for name, gain, n_new in groups if n_new),
+        )
 
-    def _value_at(self, gain: float) -> float:
-        """The p-value or criterion of one more term that lowers the deviance by `gain`."""
-        sample, n_terms, deviance = self.sample, len(self.current.terms) + 1, self.current.deviance - gain
-        if not deviance > 0:
+    def _value_at(self, gain: float, n_new: int) -> float:
+        """The p-value or criterion of `n_new` more terms that lower the deviance by `gain`."""
+        sample, criterion, deviance = self.sample, self.settings.criterion, self.current.deviance - gain
+        n_terms, n_equations = len(self.current.terms) + n_new, len(self.current.beta)
+        if not deviance > 0 or n_terms >= sample.n_observations:
             return -math.inf
-        if self.settings.criterion != "wald":
-            return inference.information_criterion(sample, deviance, n_terms, self.settings.criterion)
+        if criterion != "wald":
+            return inference.information_criterion(sample, deviance, n_terms * n_equations, criterion)
         df = inference.residual_df(sample, n_terms, "classical")
-        return Test(gain * (df / deviance if sample.is_linear else 1), 1, df).p
+        return Test(gain / n_new * df / deviance if sample.is_linear else gain, n_new * n_equations, df).p
 
     def _without(self, name: str) -> Estimate:
         terms = [term for term in self.current.terms if term not in self.candidates[name]]

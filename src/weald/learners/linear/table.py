@@ -84,7 +84,5 @@ def _lost_to_separation(
     lost_terms = np.compress(is_lost.reshape(estimate.beta.shape).any(axis=0), estimate.terms)
     names = listed([design.terms[term].name for term in lost_terms if term]) or "the intercept"
     rows = counted(int((~is_alive.all(axis=0)).sum()), "row")
-    note = (
-        f"warning: {names} can predict or rule out an outcome perfectly ({rows}); no finite estimate exists"
-    )
-    return within, is_lost, [note] if is_lost.any() else []
+    cause = f"{names} can predict or rule out an outcome perfectly ({rows})"
+    return within, is_lost, [f"warning: {cause}; no finite estimate exists"] if is_lost.any() else []
