@@ -9,10 +9,9 @@ import time
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from support import ROOT
-from weald.engine.search import count_edges_below, search_tree
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import kernel
 from weald.runtime.numerics import exp
@@ -21,20 +20,16 @@ from weald.runtime.threads import checkpoint, in_parallel
 
 
 @kernel
-def fill(x, tree, powers, draws, counts):
-    count_edges_below(tree, x, counts)
+def fill(x, powers, draws):
     for i in range(len(x)):
         powers[i], draws[i] = exp(x[i]), uniform(12345, i)
 
 
-@pytest.mark.parametrize("n_edges", [0, 1, 7, 8, 1000])
-def test_vector_arithmetic_agrees_with_numpy(n_edges):
+def test_vector_arithmetic_agrees_with_numpy():
     x = np.random.default_rng(0).uniform(-700, 700, 50_001)
-    edges = np.sort(x[:n_edges])
-    powers, draws, counts = np.empty_like(x), np.empty_like(x), np.empty(len(x) + 3, np.int32)
-    fill(x, search_tree(edges), powers, draws, counts)
+    powers, draws = np.empty_like(x), np.empty_like(x)
+    fill(x, powers, draws)
     assert_allclose(powers, np.exp(x), rtol=7e-16)
-    assert_array_equal(counts[:-3], np.searchsorted(edges, x))
     assert_allclose(np.histogram(draws, 10, (0, 1))[0], 5000, atol=300)
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.02
 

@@ -11,7 +11,8 @@ from weald.api.large import lazy_for_dask
 from weald.api.result import Result
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
-from weald.data.matching import is_ready, matched_matrix
+from weald.data.few_rows import reader_for
+from weald.data.matching import matched_matrix
 from weald.data.predictors import Predictors
 from weald.data.problem import Problem, read_dataset
 from weald.data.roles import read_offset
@@ -85,8 +86,7 @@ class Predicting(Result, Generic[P, D]):
         **reading: Any,
     ) -> NDArray[Any]:
         """The predicted mean, or the most probable class, of each row. Arguments as in `predict_raw`."""
-        raw = self.predict_raw(data, n_estimators=n_estimators, offset=offset, exposure=exposure, **reading)
-        return self._predictions(raw)
+        return self._predictions(self._raw(data, n_estimators, offset, exposure, reading))
 
     @lazy_for_dask
     def predict_proba(
@@ -95,9 +95,7 @@ class Predicting(Result, Generic[P, D]):
         """Class probabilities, (rows, classes), in the order of `classes`."""
         if not self._fitted.layout.outcome.classes:
             raise SettingError("This model is a regression, so it has no class probabilities. Use predict.")
-        return self._probabilities(
-            self.predict_raw(data, n_estimators=n_estimators, offset=offset, **reading)
-        )
+        return self._probabilities(self._raw(data, n_estimators, offset, None, reading))
 
     @lazy_for_dask
     def predict_raw(
@@ -123,14 +121,22 @@ class Predicting(Result, Generic[P, D]):
         **reading
             How to read a file, as in `weald.read`; and `unseen="error"`, to refuse levels that are new.
         """
-        schema, n_threads = self._fitted.layout.schema, thread_count(self.n_jobs)
-        has_offset = offset is not None or exposure is not None or self._fitted.layout.roles
-        if not (has_offset or reading) and is_ready(data, schema):
-            return self._first_rounds(n_estimators).raw(Predictors(schema, data), n_threads)
-        table = to_table(data, NewRows.from_keywords(reading) if reading else None)
-        predictors = Predictors(schema, matched_matrix(table, schema, n_threads))
-        raw = self._first_rounds(n_estimators).raw(predictors, n_threads)
-        return with_offset(raw, self._offset_of(table, offset, exposure))
+        return self._raw(data, n_estimators, offset, exposure, reading)
+
+    def _raw(
+        self, data: Data, n_rounds: int | None, offset: Any, exposure: Any, reading: dict[str, Any]
+    ) -> Floats:
+        layout, predictor = self._fitted.layout, self._first_rounds(n_rounds)
+        schema, roles = layout.schema, layout.roles
+        has_offset = offset is not None or exposure is not None or "offset" in roles or "exposure" in roles
+        if not (has_offset or reading) and (rows := reader_for(schema).read(data)) is not None:
+            return predictor.raw_of_few(rows, schema)
+        table, n_threads = (
+            to_table(data, NewRows.from_keywords(reading) if reading else None),
+            thread_count(self.n_jobs),
+        )
+        raw = predictor.raw(Predictors(schema, matched_matrix(table, schema, n_threads)), n_threads)
+        return with_offset(raw, self._offset_of(table, offset, exposure) if has_offset else None)
 
     def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:
         given, roles = {"offset": offset, "exposure": exposure}, self._fitted.layout.roles
@@ -159,12 +165,13 @@ class Predicting(Result, Generic[P, D]):
         classes = self.classes
         if classes is None:
             return inverse_link(self._fitted.predictor.link, raw)
-        return classes[self._probabilities(raw).argmax(axis=1)]
+        shares = self._probabilities(raw)
+        return classes.take(shares[:, 1] > shares[:, 0] if len(classes) == 2 else shares.argmax(axis=1))
 
     def _probabilities(self, raw: Floats) -> Floats:
         outcome = self._fitted.layout.outcome
-        coded = class_probabilities(self._fitted.predictor.link, raw)
-        return coded if outcome.coded_classes == outcome.classes else coded[:, ::-1].copy()
+        coded = class_probabilities(self._fitted.predictor.link, raw, self.n_jobs)
+        return coded[:, ::-1].copy() if outcome.positive == 0 and raw.ndim == 1 else coded
 
     def _raw_scores(self, dataset: Dataset) -> Floats:
         return with_offset(

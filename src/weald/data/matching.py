@@ -1,6 +1,5 @@
 """Reading columns in the terms of a `Schema`: by its names, its kinds and its levels."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from weald.arrays import Floats
 from weald.data.columns import EXACT_INTEGERS, Column, Want
+from weald.data.few_rows import FEW_ROWS, reader_for
 from weald.data.levels import is_a_word, level_positions, want_for
 from weald.data.limits import check_shape
 from weald.data.predictors import Predictors, may_have_gaps
@@ -19,18 +19,8 @@ from weald.runtime.threads import in_parallel, thread_count
 
 Result = TypeVar("Result")
 
-_PLAIN_NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])
-_FEW_ROWS = 32
 _ROWS_WORTH_THREADS = 100_000
 _EXACT_IN_FLOAT32 = 2**24
-
-
-def is_ready(data: Any, schema: Schema) -> bool:
-    """Whether `data` is one row that needs no reading: an array of numbers, with no gap."""
-    is_a_row = (
-        type(data) is np.ndarray and data.shape == (1, len(schema.variables)) and data.dtype.char in "fd"
-    )
-    return is_a_row and schema.is_all_numbers and not math.isnan(sum(data.tolist()[0]))
 
 
 def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
@@ -40,9 +30,7 @@ def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
         return rows
     check_shape(table.n_rows, len(schema))
     if schema.is_all_numbers and names == table.names and (matrix := float_matrix(table)) is not None:
-        if may_have_gaps(matrix):
-            n_gaps = Predictors(schema, matrix).find_gaps()[0]
-            _report(table, list(map(_new_gaps, schema.variables, n_gaps)))
+        _report(table, _count_new_gaps(matrix, schema, n_jobs))
         return matrix
     matrix = np.empty((table.n_rows, len(schema)), order="F")
 
@@ -118,24 +106,27 @@ def matching_names(table: Table, schema: Schema) -> list[str]:
 
 
 def _few_familiar_rows(table: Table, names: list[str], schema: Schema) -> Floats | None:
-    """A few rows, without the cost of columns; or None, if any cell needs converting or a warning."""
-    if table.as_rows is None or table.n_rows > _FEW_ROWS or table.source.reading.na_values is not None:
+    if table.as_rows is None or table.n_rows > FEW_ROWS or table.source.reading.na_values is not None:
         return None
-    coded = []
-    for row in table.as_rows():
-        cells = row if names is table.names else [row[table.positions[name]] for name in names]
-        for cell, variable in zip(cells, schema.variables, strict=True):
-            is_number = type(cell) in _PLAIN_NUMBERS
-            if cell is None or (is_number and cell != cell):
-                value = np.nan if variable.has_gaps else None
-            elif variable.kind == "number":
-                value = cell if is_number else None
-            else:
-                value = variable.position_of_level.get(cell) if is_number or type(cell) is str else None
-            if value is None:
-                return None
-            coded.append(value)
-    return np.array(coded, np.float64).reshape(-1, len(schema))
+    rows = table.as_rows()
+    if names is not table.names:
+        rows = ([row[table.positions[name]] for name in names] for row in rows)
+    return reader_for(schema).read_cells(rows, table.n_rows)
+
+
+def _count_new_gaps(matrix: Any, schema: Schema, n_jobs: int | None) -> list[str]:
+    """For a matrix of numbers, the words for each column's gaps if training had none."""
+    had_none = np.flatnonzero([not variable.has_gaps for variable in schema.variables])
+    if len(had_none) == 0 or not (isinstance(matrix, np.ndarray) or may_have_gaps(matrix)):
+        return []
+    predictors = Predictors(schema, matrix)
+
+    def count(rows: slice) -> Any:
+        block = predictors.view(rows)
+        return np.count_nonzero(np.isnan(block[:, had_none]), axis=0) if may_have_gaps(block) else 0
+
+    counts: Any = sum(in_parallel(count, predictors.blocks(), thread_count(n_jobs)))
+    return [_new_gaps(schema.variables[had_none[j]], counts[j]) for j in np.flatnonzero(counts)]
 
 
 def _surprises(column: Column, variable: Variable, coded: Floats) -> str:

@@ -32,10 +32,6 @@ class Variable:
     def has_levels(self) -> bool:
         return self.kind in ("category", "ordered")
 
-    @cached_property
-    def position_of_level(self) -> dict[Label, int]:
-        return {level: position for position, level in enumerate(self.levels)}
-
 
 @dataclass(frozen=True)
 class Schema:

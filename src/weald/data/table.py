@@ -195,7 +195,7 @@ def _from_pandas(data: Any, source: Source) -> Table:
         lambda j: data.iloc[:, j],
         "pandas",
         as_matrix=as_matrix,
-        as_rows=lambda: data.to_numpy(object).tolist(),
+        as_rows=lambda: [data.iloc[0].tolist()] if len(data) == 1 else data.to_numpy(object).tolist(),
         source=source,
         index=data.index,
     )

@@ -1,44 +1,138 @@
-"""Finding many values' places among sorted edges, for binning and for prediction."""
+"""Finding many values' places among sorted edges, for binning and for prediction.
 
-from functools import cache
+A value's *bucket* is the leading bits of its distance from an origin below the first edge. A far origin makes
+the buckets equal, and a near one makes them widen, as suits a skewed column. A table says how many edges lie
+in earlier buckets, and a binary search goes on from there. It seldom needs more than one step.
+
+Buckets never fall as values rise, however they round, so the result is exact.
+"""
+
+import math
 
 import numpy as np
 
-from weald.arrays import Floats, Ints, Ints32
-from weald.runtime.kernel import int64, subkernel
-from weald.runtime.simd import load, store
+from weald.arrays import Floats, Ints, Ints32, Record, Records
+from weald.runtime.kernel import inlined, int64, kernel, subkernel
+from weald.runtime.simd import float_bits, load, store
+from weald.runtime.structs import Struct
+
+_FEW_EDGES = 4
+_BUCKETS_PER_EDGE, _MOST_BUCKETS = 16, 2**16
+_LARGEST = 1e300
+
+_SEARCH = np.dtype(
+    [
+        ("edge_start", np.int64),
+        ("n_edges", np.int64),
+        ("table_start", np.int64),
+        ("n_buckets", np.int64),
+        ("low", np.float64),  # With the next, the range to which values are held.
+        ("high", np.float64),
+        ("margin", np.float64),  # From the origin to `low`.
+        ("shift", np.int64),
+        ("first_step", np.int64),  # Of the binary search: a power of two, above half the most in a bucket.
+    ]
+)
 
 
-def search_tree(edges: Floats) -> Floats:
-    """Sorted edges as a full binary tree, in which entry k has the children 2k and 2k + 1."""
-    depth = len(edges).bit_length()
-    return np.concatenate([edges, np.full((1 << depth) - len(edges), np.inf)])[_breadth_first(depth)]
+class Searches(Struct):
+    """Infinities surround each run of edges, so that no step overruns. Before each table is NaN's -1."""
+
+    searches: Records
+    edges: Floats
+    tables: Ints32
 
 
-@cache
-def _breadth_first(depth: int) -> Ints:
-    levels = [np.arange((1 << height) - 1, 1 << depth, 2 << height) for height in reversed(range(depth))]
-    return np.concatenate([[0], *levels])
+def searches_among(edges: Floats, starts: Ints, stops: Ints) -> Searches:
+    """Search s is among the sorted `edges[starts[s] : stops[s]]`."""
+    searches, sizes = np.zeros(len(starts), _SEARCH), stops - starts
+    n_buckets = np.minimum(sizes * _BUCKETS_PER_EDGE, _MOST_BUCKETS) * (sizes > _FEW_EDGES)
+    searches["n_edges"], searches["edge_start"] = sizes, np.cumsum(2 * sizes + 2) - (2 * sizes + 1)
+    searches["n_buckets"], searches["table_start"] = n_buckets, np.cumsum(n_buckets + 1) - n_buckets
+    made = Searches(
+        searches=searches,
+        edges=np.full(2 * (sizes.sum() + len(sizes)), np.inf),
+        tables=np.full(n_buckets.sum() + len(sizes), -1, np.int32),
+    )
+    _prepare(edges, starts, made)
+    return made
 
 
 @subkernel
-def count_edges_below(tree: Floats, values: Floats, counts: Ints32) -> None:
-    """For each value, how many edges of a `search_tree` are below it; 0 for NaN.
+def count_edges_below(searches: Searches, number: int, values: Floats, counts: Ints32) -> None:
+    """For each value, how many edges of one search are below it; -1 for NaN."""
+    search = searches.searches[number]
+    edges, table = searches.edges[search.edge_start :], searches.tables[search.table_start :]
+    if search.n_buckets == 0:
+        first = load(edges, 0)
+        for row in range(len(values)):
+            store(counts, row, np.int32(first < load(values, row)) - np.int32(math.isnan(load(values, row))))
+        for edge in edges[1 : search.n_edges]:
+            for row in range(len(values)):
+                store(counts, row, load(counts, row) + (edge < load(values, row)))
+        return
+    scale, step = _scale_of(search), search.first_step
+    for row in range(len(values)):
+        store(counts, row, -1 if math.isnan(load(values, row)) else _bucket(load(values, row), scale))
+    for row in range(len(values)):
+        count = load(table, load(counts, row))
+        store(counts, row, count + step * (load(edges, count + step - 1) < load(values, row)))
+    while step > 1:
+        step >>= 1
+        for row in range(len(values)):
+            count = load(counts, row)
+            store(counts, row, count + step * (load(edges, count + step - 1) < load(values, row)))
 
-    Four values descend at a time and without branches, so that their loads overlap. `counts` needs room
-    for three more than there are values.
-    """
-    size, last = len(tree), len(values) - 1
-    for row in range(0, len(values), 4):
-        first, second = load(values, row), load(values, min(row + 1, last))
-        third, fourth = load(values, min(row + 2, last)), load(values, min(row + 3, last))
-        a = b = c = d = 1
-        while a < size:
-            a = 2 * a + int64(load(tree, a) < first)
-            b = 2 * b + int64(load(tree, b) < second)
-            c = 2 * c + int64(load(tree, c) < third)
-            d = 2 * d + int64(load(tree, d) < fourth)
-        store(counts, row, a - size)
-        store(counts, row + 1, b - size)
-        store(counts, row + 2, c - size)
-        store(counts, row + 3, d - size)
+
+@inlined
+def _scale_of(search: Record) -> tuple[float, float, float, int]:
+    return search.low, search.high, search.margin, search.shift
+
+
+@inlined
+def _bucket(value: float, scale: tuple[float, float, float, int]) -> int:
+    low, high, margin, shift = scale
+    value = value if value > low else low
+    value = value if value < high else high
+    distance = np.uint64(float_bits(value - low + margin) - float_bits(margin))
+    return int64(distance >> np.uint64(shift))  # AVX2 shifts only unsigned numbers of this size.
+
+
+@kernel
+def _prepare(all_edges: Floats, starts: Ints, made: Searches) -> None:
+    for number in range(len(starts)):
+        search = made.searches[number]
+        edges, table = made.edges[search.edge_start :], made.tables[search.table_start :]
+        for edge in range(search.n_edges):
+            store(edges, edge, load(all_edges, starts[number] + edge))
+        if search.n_buckets == 0:
+            continue
+        _choose_scale(search, edges)
+        scale, filled = _scale_of(search), 0
+        for edge in range(search.n_edges + 1):
+            last = _bucket(load(edges, edge), scale)  # The infinity after the edges is in the last bucket.
+            while filled <= last:
+                store(table, filled, edge)
+                filled += 1
+
+
+@inlined
+def _choose_scale(search: Record, edges: Floats) -> None:
+    """Of a few origins, take the one that leaves the fullest bucket with the fewest edges."""
+    low = search.low = min(max(load(edges, 0), -_LARGEST), _LARGEST)
+    high = search.high = min(max(load(edges, search.n_edges - 1), -_LARGEST), _LARGEST)
+    margin, fewest = high - low, math.inf
+    for _ in range(5):
+        shift = fullest = in_bucket = previous = 0
+        while _bucket(high, (low, high, margin, shift)) >= search.n_buckets:
+            shift += 1
+        for edge in range(search.n_edges):
+            bucket = _bucket(load(edges, edge), (low, high, margin, shift))
+            in_bucket = in_bucket + 1 if bucket == previous else 1
+            fullest, previous = max(fullest, in_bucket), bucket
+        if fullest < fewest:
+            search.margin, search.shift, fewest = margin, shift, fullest
+        margin /= 16
+    search.first_step = 1
+    while 2 * search.first_step <= fewest:
+        search.first_step *= 2

@@ -33,6 +33,7 @@ class Adapter(BaseEstimator):
 
     _learner: ClassVar[str]
     _task: ClassVar[str]
+    n_jobs: int | None
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to a table or array `X`. Rows of one group stay together in any folds and hold-outs."""
@@ -40,8 +41,8 @@ class Adapter(BaseEstimator):
 
     def predict(self, X: Data) -> NDArray[Any]:
         """The predicted mean, or the most probable class, of each row."""
-        table = self._new_rows(X)
-        return self.model_.predict(table)
+        rows = self._new_rows(X)
+        return self.model_.predict(rows)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -50,7 +51,7 @@ class Adapter(BaseEstimator):
         return self.model_._fitted.predictor.influence(len(self.model_.predictors)) / 100
 
     def _fit(self, X: Data, y: Any, **roles: Any) -> Self:
-        table = _checked_table(X)
+        table = to_table(_checked_rows(X))
         table.check_alignment(y, "y")
         roles = {role: _sized(values) for role, values in roles.items()}
         outcome, settings = self._checked_outcome(table, y), self._keywords()
@@ -82,17 +83,17 @@ class Adapter(BaseEstimator):
             )
         return values
 
-    def _new_rows(self, X: Data) -> Table:
+    def _new_rows(self, X: Data) -> Data:
         if not hasattr(self, "model_"):  # The check itself takes longer than predicting a row.
             check_is_fitted(self)
-        table = _checked_table(X, fewest_rows=0)
-        if not table.has_names and len(table.names) != self.n_features_in_:
+        self.model_.n_jobs = self.n_jobs
+        X = _checked_rows(X, fewest_rows=0)
+        if not (isinstance(X, dict) or hasattr(type(X), "columns")) and X.shape[1] != self.n_features_in_:
             raise DataError(
-                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        self.model_.n_jobs = vars(self)["n_jobs"]
-        return table
+        return X
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -114,8 +115,8 @@ class Classifier(ClassifierMixin, Adapter):
 
     def predict_proba(self, X: Data) -> Floats:
         """Class probabilities, (rows, classes), in the order of `classes_`."""
-        table = self._new_rows(X)
-        return self.model_.predict_proba(table)
+        rows = self._new_rows(X)
+        return self.model_.predict_proba(rows)
 
     def _checked_outcome(self, table: Table, y: Any) -> Any:
         values = super()._checked_outcome(table, y)
@@ -128,17 +129,15 @@ def _sized(values: Any) -> Any:
     return np.asarray(values) if hasattr(values, "__array__") and not hasattr(values, "__len__") else values
 
 
-def _checked_table(X: Data, fewest_rows: int = 1) -> Table:
-    """An array that `to_table` would refuse gets scikit-learn's own message, which its users know."""
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c":
-        return to_table(X)
-    if not (hasattr(type(X), "columns") or isinstance(X, dict)):
-        rows = np.array(X, object) if isinstance(X, list) and np.asarray(X).dtype.kind == "U" else X
-        X = check_array(
-            rows,
-            accept_sparse=("csr", "csc"),
-            dtype=None,
-            ensure_all_finite=False,
-            ensure_min_samples=fewest_rows,
-        )
-    return to_table(X)
+def _checked_rows(X: Data, fewest_rows: int = 1) -> Data:
+    """An array that weald would refuse gets scikit-learn's own message, which its users know."""
+    is_a_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c"
+    if is_a_matrix or isinstance(X, dict) or hasattr(type(X), "columns"):
+        return X
+    return check_array(
+        np.array(X, object) if isinstance(X, list) and np.asarray(X).dtype.kind == "U" else X,
+        accept_sparse=("csr", "csc"),
+        dtype=None,
+        ensure_all_finite=False,
+        ensure_min_samples=fewest_rows,
+    )

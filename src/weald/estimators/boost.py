@@ -40,13 +40,13 @@ class _GradientBoosting(Adapter, BoostSettings):
 
     def predict(self, X: Data, **roles: Any) -> NDArray[Any]:
         """The predicted mean, or the most probable class. Give any `offset` or `exposure` as in `fit`."""
-        table = self._new_rows(X)
-        return self.model_.predict(table, **roles)
+        rows = self._new_rows(X)
+        return self.model_.predict(rows, **roles)
 
     def staged_predict(self, X: Data, **roles: Any) -> Iterator[NDArray[Any]]:
         """`predict` after each round."""
-        table = self._new_rows(X)
-        return map(self.model_._predictions, self.model_.staged_predict_raw(table, **roles))
+        rows = self._new_rows(X)
+        return map(self.model_._predictions, self.model_.staged_predict_raw(rows, **roles))
 
     @property
     def n_estimators_(self) -> int:
@@ -115,15 +115,15 @@ class GradientBoostingClassifier(_GradientBoosting, Classifier):
 
     def predict_proba(self, X: Data, **roles: Any) -> Floats:
         """Class probabilities, (rows, classes), in the order of `classes_`."""
-        table = self._new_rows(X)
-        return self.model_.predict_proba(table, **roles)
+        rows = self._new_rows(X)
+        return self.model_.predict_proba(rows, **roles)
 
     def decision_function(self, X: Data, **roles: Any) -> Floats:
         """Scores on the link scale."""
-        table = self._new_rows(X)
-        return self.model_.predict_raw(table, **roles)
+        rows = self._new_rows(X)
+        return self.model_.predict_raw(rows, **roles)
 
     def staged_predict_proba(self, X: Data, **roles: Any) -> Iterator[Floats]:
         """`predict_proba` after each round."""
-        table = self._new_rows(X)
-        return map(self.model_._probabilities, self.model_.staged_predict_raw(table, **roles))
+        rows = self._new_rows(X)
+        return map(self.model_._probabilities, self.model_.staged_predict_raw(rows, **roles))

@@ -12,10 +12,11 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
-from weald.model.few_rows import add_for_few_rows, are_few, trees_in_place
+from weald.model.few_rows import Scorer, are_few, score_few_rows
 from weald.model.links import Link
-from weald.model.replay import add_by_replay, compile_replay, suits_replay
-from weald.model.walk import add_by_walking
+from weald.model.program import compile_program
+from weald.model.replay import add_by_replay, suits_replay
+from weald.model.walk import add_by_walking, routes_of
 
 
 @dataclass(frozen=True)
@@ -44,33 +45,43 @@ class Ensemble:
 
     @property
     def scale(self) -> float:
-        return 1 / max(1, self.n_rounds) if self.averaged else 1.0
+        return 1 / self._divisor
+
+    @property
+    def _divisor(self) -> int:
+        return max(1, self.n_rounds) if self.averaged else 1
 
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         if predictors.pieces is not None:
             return np.concatenate(predictors.by_piece(self.raw, n_threads))
+        if are_few(len(predictors), len(self.trees)):
+            return self.raw_of_few(predictors.block(), predictors.schema)
         total = np.zeros((len(predictors), self.n_outputs))
         self.add_trees(predictors, n_threads, total)
         if self.averaged:
-            total /= max(1, self.n_rounds)
+            total /= self._divisor
         total += self.base
         return total[:, 0] if self.n_outputs == 1 else total
 
+    def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
+        if "scorer" not in self._prepared:
+            routes = routes_of(self.trees, schema.is_category)
+            self._prepared["scorer"] = Scorer(
+                routes=routes, tree_output=self.tree_output, base=self.base, divisor=self._divisor
+            )
+        n_outputs = len(self.base)
+        raw = np.zeros(len(rows) * n_outputs)
+        score_few_rows(self._prepared["scorer"], rows, raw)
+        return raw if n_outputs == 1 else raw.reshape(-1, n_outputs)
+
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
-        n_rows, prepared = len(predictors), self._prepared
-        if are_few(n_rows, len(self.tree_output)):
-            if "in place" not in prepared:
-                prepared["in place"] = trees_in_place(
-                    self.trees, self.tree_output, predictors.schema.is_category
-                )
-            add_for_few_rows(prepared["in place"], predictors.block(), total)
-        elif suits_replay(self.trees, n_rows):
-            if "program" not in prepared:
-                prepared["program"] = compile_replay(self.trees, self.tree_output, predictors.schema)
-            add_by_replay(prepared["program"], predictors, n_threads, total)
-        else:
+        if not suits_replay(self.trees, len(predictors)):
             add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+            return
+        if "program" not in self._prepared:
+            self._prepared["program"] = compile_program(self.trees, self.tree_output, predictors.schema)
+        add_by_replay(self._prepared["program"], predictors, n_threads, total)
 
     @cached_property
     def _prepared(self) -> dict[str, Any]:

@@ -1,41 +1,44 @@
-"""Prediction for a handful of rows, where preparing anything would take longer than the trees do."""
+"""Prediction for a handful of rows, where preparing anything would take longer than the trees do.
 
-from weald.arrays import Bools, Floats, Ints, Ints32
-from weald.engine.trees import Trees
-from weald.model.walk import find_leaf, routes_of
+Each call from Python and each array costs a tenth of the whole, so one kernel gives the finished raw scores.
+"""
+
+import numpy as np
+
+from weald.arrays import Floats, Ints32
+from weald.model.walk import TREES_TOGETHER, Routes, walk_one_row
 from weald.runtime.kernel import kernel
+from weald.runtime.memory import scratch
+from weald.runtime.simd import load
 from weald.runtime.structs import Struct
 
 
-class TreesInPlace(Struct):
-    """The fields of `Routes`, and the leaves. It copies nothing."""
+class Scorer(Struct):
+    """An `Ensemble` as the kernel takes it. It copies nothing."""
 
-    tree_start: Ints
-    column: Ints32
-    child: Ints32
-    threshold: Floats
-    missing_left: Bools
-    set_start: Ints
-    set_levels: Ints32
-    is_category: Bools
-    leaf_values: Floats
+    routes: Routes
     tree_output: Ints32
+    base: Floats
+    divisor: float
 
 
 def are_few(n_rows: int, n_trees: int) -> bool:
-    return n_rows <= 8 or n_rows * n_trees <= 6000
-
-
-def trees_in_place(trees: Trees, tree_output: Ints32, is_category: Bools) -> TreesInPlace:
-    return TreesInPlace(
-        **routes_of(trees, is_category)._asdict(), leaf_values=trees.leaf_values, tree_output=tree_output
-    )
+    return n_rows <= 8 or n_rows * n_trees <= 20_000
 
 
 @kernel
-def add_for_few_rows(trees: TreesInPlace, block: Floats, total: Floats) -> None:
-    for tree in range(len(trees.tree_output)):
-        for row in range(len(block)):
-            leaf = trees.child[find_leaf(trees, tree, block[row])]  # type: ignore[arg-type]
-            for k in range(trees.leaf_values.shape[1]):
-                total[row, trees.tree_output[tree] + k] += trees.leaf_values[leaf, k]
+def score_few_rows(scorer: Scorer, rows: Floats, raw: Floats) -> None:
+    """`raw` starts as zeros. It is flat, with a row's outputs side by side."""
+    routes, n_outputs = scorer.routes, len(scorer.base)
+    nodes, width = scratch(), routes.leaf_values.shape[1]
+    for first in range(0, len(scorer.tree_output), TREES_TOGETHER):
+        outputs = scorer.tree_output[first : first + TREES_TOGETHER]
+        for row in range(len(rows)):
+            walk_one_row(routes, first, rows[row], nodes[: len(outputs)])
+            for tree in range(len(outputs)):
+                leaf, place = load(routes.child, load(nodes, tree)), row * n_outputs + load(outputs, tree)
+                for k in range(width):
+                    raw[np.uint64(place + k)] += load(routes.leaf_values, leaf * width + k)
+    for row in range(len(rows)):
+        for k in range(n_outputs):
+            raw[row * n_outputs + k] = raw[row * n_outputs + k] / scorer.divisor + scorer.base[k]

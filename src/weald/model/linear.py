@@ -75,6 +75,9 @@ class LinearModel:
         in_parallel(add_effects, predictors.blocks(), n_threads)
         return total[:, 0] if self.n_outputs == 1 else total
 
+    def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
+        return self.raw(Predictors(schema, rows))
+
     def validate(self, schema: Schema) -> None:
         check_array(self.base, np.float64, (None,))
         require([0 <= effect.column < len(schema) for effect in self.effects], "a column is out of range")

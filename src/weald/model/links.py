@@ -7,38 +7,66 @@ import numpy as np
 from weald.arrays import Floats
 from weald.runtime.kernel import kernel
 from weald.runtime.numerics import exp
+from weald.runtime.simd import load, store
+from weald.runtime.threads import blocks, in_parallel, thread_count
 
 Link = Literal["identity", "log", "logit", "half_logit", "softmax", "shares"]
 """With "shares" the raw scores are class probabilities already. Two classes have one score under any link."""
 
+_CELLS_PER_BLOCK = 2**16
+
 
 def inverse_link(link: Link, raw: Floats) -> Floats:
     """Means, or probabilities, in the shape of `raw`: (rows,) or (rows, classes)."""
-    with np.errstate(over="ignore"):
-        if link == "log":
-            return np.exp(raw)
-        if link in ("logit", "half_logit"):
-            return 1 / (1 + np.exp(-raw if link == "logit" else -2 * raw))
+    if link in ("identity", "shares"):
+        return raw
     if link == "softmax":
         odds = np.exp(raw - raw.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
-    return raw
+    with np.errstate(over="ignore"):
+        return np.exp(raw) if link == "log" else 1 / (1 + np.exp(-raw if link == "logit" else -2 * raw))
 
 
-def class_probabilities(link: Link, raw: Floats) -> Floats:
-    """(rows, classes), in the order of the learners' class codes."""
-    if raw.ndim == 2:
-        return inverse_link(link, raw)
+def class_probabilities(link: Link, raw: Floats, n_jobs: int | None = 1) -> Floats:
+    """(rows, classes), in the order of the learners' class codes. It is made for speed, and takes no NaN."""
     if link == "shares":
-        return np.column_stack([1 - raw, raw])
-    both = np.empty((len(raw), 2))
-    _from_log_odds(raw * (1.0 if link == "logit" else 2.0), both)
-    return both
+        return raw if raw.ndim == 2 else np.column_stack([1 - raw, raw])
+    raw = np.ascontiguousarray(raw)
+    shares = np.empty((len(raw), 2) if raw.ndim == 1 else raw.shape)
+    fill = _softmax if raw.ndim == 2 else _from_log_odds
+    raw = raw * 2 if link == "half_logit" else raw
+    if shares.size <= _CELLS_PER_BLOCK:
+        fill(raw, shares)
+    else:
+        all_rows = blocks(len(raw), _CELLS_PER_BLOCK // shares.shape[1])
+        in_parallel(lambda rows: fill(raw[rows], shares[rows]), all_rows, thread_count(n_jobs))
+    return shares
 
 
 @kernel
 def _from_log_odds(log_odds: Floats, both: Floats) -> None:
     for row in range(len(log_odds)):
-        odds_against = exp(-log_odds[row])
+        odds_against = exp(-load(log_odds, row))
         # The negative class is not 1 - p, which would lose a probability near 0.
-        both[row, 0], both[row, 1] = odds_against / (1 + odds_against), 1 / (1 + odds_against)
+        store(both, 2 * row, odds_against / (1 + odds_against))
+        store(both, 2 * row + 1, 1 / (1 + odds_against))
+
+
+@kernel
+def _softmax(raw: Floats, shares: Floats) -> None:
+    """The powers are taken in one long loop, which is vectorised however few the classes."""
+    n_classes = raw.shape[1]
+    for start in range(0, raw.size, n_classes):
+        highest = load(raw, start)
+        for k in range(n_classes):
+            highest = load(raw, start + k) if load(raw, start + k) > highest else highest
+        for k in range(n_classes):
+            store(shares, start + k, load(raw, start + k) - highest)
+    for cell in range(raw.size):
+        store(shares, cell, exp(load(shares, cell)))
+    for start in range(0, raw.size, n_classes):
+        total = 0.0
+        for k in range(n_classes):
+            total += load(shares, start + k)
+        for k in range(n_classes):
+            store(shares, start + k, load(shares, start + k) / total)

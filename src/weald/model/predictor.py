@@ -18,6 +18,9 @@ class Predictor(Protocol):
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         """Scores on the link scale, without any offset: (rows,), or (rows, classes) for three or more."""
 
+    def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
+        """The same, without a moment's overhead, for a handful of C-ordered rows."""
+
     def validate(self, schema: Schema) -> None:
         """Raise ValueError unless this is safe to predict with. It is called on whatever a file held."""
 

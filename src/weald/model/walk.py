@@ -6,16 +6,19 @@ group of rows descends together, a level at a time and without branches, and the
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.engine.trees import LEAF, Trees
-from weald.runtime.kernel import inlined, kernel, subkernel
-from weald.runtime.simd import bits_float, float_bits, load, prefetch, store
+from weald.runtime.kernel import inlined, int64, kernel, subkernel
+from weald.runtime.memory import SCRATCH_SIZE, scratch
+from weald.runtime.simd import bits_float, float_bits, load, prefetch, store, trailing_zeros
+from weald.runtime.structs import Struct
 from weald.runtime.threads import blocks, checkpoint, in_parallel
+
+TREES_TOGETHER = SCRATCH_SIZE
 
 _CELLS_PER_BLOCK = 2**19
 _WALKS_PER_CALL = 2**15
@@ -27,8 +30,8 @@ _LEAVES_AHEAD = 8
 _LAST_BIT = 63
 
 
-class Routes(NamedTuple):
-    """The part of `Trees` that decides where a row goes, in the form that kernels take."""
+class Routes(Struct):
+    """The part of `Trees` that decides where a row goes and what it gets there, as kernels take it."""
 
     tree_start: Ints
     column: Ints32
@@ -37,11 +40,12 @@ class Routes(NamedTuple):
     missing_left: Bools
     set_start: Ints
     set_levels: Ints32
+    leaf_values: Floats
     is_category: Bools
 
 
 def routes_of(trees: Trees, is_category: Bools) -> Routes:
-    return Routes._make([*(getattr(trees, name) for name in Routes._fields[:-1]), is_category])
+    return Routes(**vars(trees), is_category=is_category)
 
 
 def add_by_walking(
@@ -78,7 +82,7 @@ def leaves_of(routes: Routes, block: Floats, trees: slice = slice(None), n_threa
 
     def walk(some: slice) -> None:
         if n_nodes > _NODES_WORTH_A_WALK * len(block):
-            _walk_one_by_one(routes, first_tree + some.start, block, leaves[some])
+            _walk_row_by_row(routes, first_tree + some.start, block, leaves[some])
         else:
             steps, walkers = np.empty(2 * n_nodes), np.empty((3, _ROWS_TOGETHER), np.int64)
             _walk_together(
@@ -92,9 +96,9 @@ def leaves_of(routes: Routes, block: Floats, trees: slice = slice(None), n_threa
 @inlined
 def goes_left(routes: Routes, node: int, value: float) -> bool:
     if math.isnan(value):
-        return routes.missing_left[node]
-    if not routes.is_category[routes.column[node]]:
-        return value <= routes.threshold[node]
+        return routes.missing_left[np.uint64(node)]
+    if not routes.is_category[np.uint32(load(routes.column, node))]:
+        return value <= load(routes.threshold, node)
     number = int(routes.threshold[node])
     low, high = routes.set_start[number], routes.set_start[number + 1]
     while high - low > 1:
@@ -106,13 +110,24 @@ def goes_left(routes: Routes, node: int, value: float) -> bool:
     return low < high and routes.set_levels[low] == value
 
 
-@inlined
-def find_leaf(routes: Routes, tree: int, row: Floats) -> int:
-    """The node at which `row` ends."""
-    node = routes.tree_start[tree]
-    while routes.column[node] != LEAF:
-        node = routes.child[node] + np.int64(not goes_left(routes, node, row[routes.column[node]]))
-    return node
+@subkernel
+def walk_one_row(routes: Routes, first_tree: int, row: Floats, nodes: Ints) -> None:
+    """Take a row down some trees at once, at most `TREES_TOGETHER`, to the `nodes` where it ends."""
+    walking = 0  # A bit for each tree.
+    for tree in range(len(nodes)):
+        root = load(routes.tree_start, first_tree + tree)
+        store(nodes, tree, root)
+        walking |= int64(load(routes.column, root) != LEAF) << tree
+    while walking:
+        waiting = walking
+        while waiting:
+            tree, waiting = trailing_zeros(waiting), waiting & (waiting - 1)
+            node = load(nodes, tree)
+            node = load(routes.child, node) + (
+                not goes_left(routes, node, load(row, load(routes.column, node)))
+            )
+            store(nodes, tree, node)
+            walking ^= int64(load(routes.column, node) == LEAF) << tree
 
 
 @kernel
@@ -136,10 +151,13 @@ def _add_leaf_values(values: Floats, tree_output: Ints32, leaves: Ints32, total:
 
 
 @kernel
-def _walk_one_by_one(routes: Routes, first_tree: int, block: Floats, leaves: Ints32) -> None:
-    for tree in range(len(leaves)):
+def _walk_row_by_row(routes: Routes, first_tree: int, block: Floats, leaves: Ints32) -> None:
+    for first in range(0, len(leaves), TREES_TOGETHER):
+        nodes = scratch()[: len(leaves) - first]
         for row in range(len(block)):
-            leaves[tree, row] = routes.child[find_leaf(routes, first_tree + tree, block[row])]
+            walk_one_row(routes, first_tree + first, block[row], nodes)
+            for tree in range(len(nodes)):
+                leaves[first + tree, row] = routes.child[nodes[tree]]
 
 
 @kernel

@@ -14,7 +14,8 @@ import numpy as np
 
 from weald.arrays import Bytes, Floats, Ints32, Record, Records
 from weald.data.predictors import Predictors
-from weald.engine.search import count_edges_below, search_tree
+from weald.engine.in_place import Block, copy_column
+from weald.engine.search import Searches, count_edges_below, searches_among
 from weald.engine.wide.bins import Bins, choose_bins
 from weald.errors import DataError
 from weald.runtime.kernel import inlined, kernel
@@ -30,7 +31,7 @@ SLOTS_PER_SLAB = 32
 SLOT_STRIDE = 260
 """Cells from one slot's tally to the next. At 256, the same code of every slot would share a cache set."""
 
-_ROWS_PER_BLOCK = 2048
+_ROWS_PER_BLOCK, _ROWS_AT_ONCE = 16_384, 256
 _ROWS_PER_SHARED_CODE = 100
 
 COLUMN = np.dtype(
@@ -43,8 +44,6 @@ COLUMN = np.dtype(
         ("slot_size", np.int64),  # How many values its slot takes.
         ("radix", np.int64),  # Its slot holds (code - first_code) * radix, plus the other digits.
         ("limit_start", np.int64),  # Its first entry in `limits`.
-        ("tree_start", np.int64),  # With the next, its place in `search_trees`.
-        ("tree_stop", np.int64),
         ("centre", np.float64),
         ("is_category", np.bool_),
         ("is_exact", np.bool_),
@@ -58,7 +57,6 @@ class CodedTable(Struct):
     n_slots: int
     columns: Records
     limits: Floats
-    search_trees: Floats
     by_row: Bytes
     by_column: Bytes
 
@@ -73,7 +71,6 @@ class Coding:
     n_slots: int
     columns: Records
     limits: Floats
-    search_trees: Floats
 
     def empty_table(self, n_rows: int) -> CodedTable:
         columns = self.columns.copy()
@@ -104,10 +101,9 @@ def choose_coding(predictors: Predictors, max_bins: int | str | None, n_threads:
             f"Boosting takes at most {MAX_ROWS:,} rows, and these data have {n_rows:,}. Use a sample."
         )
     bins = choose_bins(predictors, max_bins, n_threads)
-    trees = [search_tree(column.limits[:-1]) for column in bins]
-    columns = _describe_columns(predictors, bins, trees)
+    columns = _describe_columns(predictors, bins)
     limits = np.concatenate([column.limits for column in bins])
-    return Coding(_assign_slots(columns, n_rows), columns, limits, np.concatenate(trees))
+    return Coding(_assign_slots(columns, n_rows), columns, limits)
 
 
 def stores_of(table: CodedTable) -> list[Bytes]:
@@ -132,15 +128,13 @@ def limit_of(table: CodedTable, column: Record, code: int) -> float:
     return table.limits[column.limit_start + code - 1]
 
 
-def _describe_columns(predictors: Predictors, bins: list[Bins], trees: list[Floats]) -> Records:
+def _describe_columns(predictors: Predictors, bins: list[Bins]) -> Records:
     columns = np.zeros(len(bins), COLUMN)
     variables = predictors.schema.variables
     columns["n_codes"] = [len(column.limits) + 1 for column in bins]
     columns["first_code"] = [not variable.has_gaps for variable in variables]
     columns["code_shift"] = np.searchsorted([2**8, 2**16], columns["n_codes"])
     columns["limit_start"] = np.cumsum(columns["n_codes"] - 1) - (columns["n_codes"] - 1)
-    columns["tree_stop"] = np.cumsum([len(tree) for tree in trees])
-    columns["tree_start"][1:] = columns["tree_stop"][:-1]
     columns["centre"] = [variable.centre for variable in variables]
     columns["is_category"] = predictors.schema.is_category
     columns["is_exact"] = [column.is_exact for column in bins]
@@ -173,34 +167,48 @@ def _row_bytes(n_slots: int) -> int:
 
 
 def _code_piece(table: CodedTable, predictors: Predictors, n_threads: int, places: range) -> None:
+    columns = table.columns
+    n_edges = np.where(columns["is_category"], 0, np.maximum(0, columns["n_codes"] - 2))
+    searches = searches_among(table.limits, columns["limit_start"].copy(), columns["limit_start"] + n_edges)
+
     def code_block(rows: slice) -> None:
-        values = np.array(predictors.view(rows).T, np.float64, order="C")
-        _code_rows(table, values, places[rows.start], np.empty(values.shape[1] + 3, np.int32))
+        block, space = (
+            Block(predictors.view(rows)),
+            (np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.int32)),
+        )
+        _code_rows(table, searches, block, places[rows.start], *space)
 
     in_parallel(code_block, predictors.blocks(_ROWS_PER_BLOCK), n_threads)
 
 
 @kernel
-def _code_rows(table: CodedTable, block: Floats, first_row: int, codes: Ints32) -> None:
-    """`block` is (columns, rows). Codes are added to bytes that are still zero."""
-    by_row, row_bytes = table.by_row[first_row:], table.by_row.shape[1]
-    for j in range(len(block)):
-        column, values = table.columns[j], block[j]
-        first_code, shift = column.first_code, column.code_shift
-        if column.is_category:
+def _code_rows(
+    table: CodedTable, searches: Searches, block: Block, first_row: int, space: Floats, codes: Ints32
+) -> None:
+    for start in range(0, block.n_rows, len(space)):
+        values = space[: block.n_rows - start]
+        for j in range(len(table.columns)):
+            column, first_code = table.columns[j], table.columns[j].first_code
+            copy_column(block, j, start, values)
+            if column.is_category:
+                for row in range(len(values)):
+                    store(codes, row, load(values, row) if load(values, row) >= 0 else -1.0)
+            else:
+                count_edges_below(searches, j, values, codes)
             for row in range(len(values)):
-                store(codes, row, load(values, row) if load(values, row) > 0 else 0.0)
-        else:
-            count_edges_below(table.search_trees[column.tree_start : column.tree_stop], values, codes)
-        for row in range(len(values)):
-            store(codes, row, first_code if math.isnan(load(values, row)) else load(codes, row) + 1)
+                store(codes, row, max(load(codes, row) + 1, first_code))
+            _store_codes(table, column, first_row + start, codes[: len(values)])
 
-        by_column = table.by_column[column.code_start + (first_row << shift) :]
-        for byte in range(1 << shift):
-            for row in range(len(values)):
-                store(by_column, (row << shift) + byte, load(codes, row) >> (8 * byte))
-        slot, radix = column.slot, column.radix
-        if slot != NO_SLOT:
-            for row in range(len(values)):
-                position = row * row_bytes + slot
-                store(by_row, position, load(by_row, position) + (load(codes, row) - first_code) * radix)
+
+@inlined
+def _store_codes(table: CodedTable, column: Record, first_row: int, codes: Ints32) -> None:
+    """Codes are added to slots that are still zero."""
+    shift, start = column.code_shift, column.code_start + (first_row << column.code_shift)
+    for byte in range(1 << shift):
+        for row in range(len(codes)):
+            store(table.by_column, start + (row << shift) + byte, load(codes, row) >> (8 * byte))
+    slot, radix, first_code, by_row = column.slot, column.radix, column.first_code, table.by_row
+    if slot != NO_SLOT:
+        for row in range(len(codes)):
+            position = (first_row + row) * by_row.shape[1] + slot
+            store(by_row, position, load(by_row, position) + (load(codes, row) - first_code) * radix)

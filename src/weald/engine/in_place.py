@@ -1,0 +1,46 @@
+"""Reading the user's floats where they lie. One kernel serves float32 and float64, in any layout."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.arrays import Floats
+from weald.runtime.kernel import subkernel
+from weald.runtime.memory import number_at
+from weald.runtime.simd import store
+from weald.runtime.structs import Struct
+
+
+class Block(Struct):
+    """Some rows of the predictors. Steps count numbers."""
+
+    n_rows: int
+    address: int
+    row_step: int
+    column_step: int
+    is_single: bool
+
+    def __init__(self, matrix: NDArray[Any]) -> None:
+        self._held = matrix = matrix if matrix.flags.aligned else matrix.copy()
+        row_step, column_step = (stride // matrix.itemsize for stride in matrix.strides)
+        super().__init__(
+            n_rows=len(matrix),
+            address=matrix.ctypes.data,
+            row_step=row_step,
+            column_step=column_step,
+            is_single={"<f4": True, "<f8": False}[matrix.dtype.str],
+        )
+
+
+@subkernel
+def copy_column(block: Block, column: int, first_row: int, values: Floats) -> None:
+    """Fill `values` from `first_row` on."""
+    address, step = block.address, block.row_step
+    start = first_row * step + column * block.column_step
+    if block.is_single:
+        for row in range(len(values)):
+            store(values, row, number_at(address, start + row * step, np.float32))
+    else:
+        for row in range(len(values)):
+            store(values, row, number_at(address, start + row * step, np.float64))

@@ -1,0 +1,36 @@
+"""Memory that a kernel reaches without being given an array."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types, typing
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+SCRATCH_SIZE = 64
+
+_WORD = ir.IntType(64)
+
+
+@intrinsic
+def number_at(_: Any, address: Any, position: Any, kind: Any) -> Any:
+    """The number of the NumPy type `kind` that lies `position` numbers beyond an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.inttoptr(arguments[0], context.get_data_type(signature.return_type).as_pointer())
+        return builder.load(builder.gep(first, [arguments[1]]))
+
+    return kind.instance_type(types.int64, types.int64, kind), generate
+
+
+@intrinsic
+def scratch(_: Any) -> Any:
+    """An array of `SCRATCH_SIZE` int64 on the stack. It lasts until the calling kernel returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.return_type)(context, builder)
+        data = cgutils.alloca_once(builder, _WORD, SCRATCH_SIZE)
+        populate_array(array, data, [_WORD(SCRATCH_SIZE)], [_WORD(8)], _WORD(8), None)
+        return array._getvalue()
+
+    return typing.signature(types.int64[::1]), generate
