@@ -22,7 +22,7 @@ from weald.cluster.shard import Report, ShardKeeper, code_piece
 from weald.data.predictors import Predictors
 from weald.engine.trees import Trees
 from weald.engine.wide.coding import choose_coding
-from weald.engine.wide.state import lay_out_parts
+from weald.engine.wide.layout import lay_out_parts
 from weald.errors import DataError, SettingError
 from weald.learners.boosting.run import Outset, Recipe
 from weald.runtime.threads import checkpoint, thread_count

@@ -11,7 +11,8 @@ _ROUNDER_BITS = 0x4338000000000000
 EXACT_BITS = 51
 
 _LOG2_HIGH, _LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EVEN_TERMS = tuple(1 / math.factorial(power) for power in range(12, 0, -2))
+_ODD_TERMS = tuple(1 / math.factorial(power) for power in range(13, 1, -2))
 
 
 @inlined
@@ -32,7 +33,10 @@ def exp(x: float) -> float:
     x = x if x < 700.0 else 700.0
     twos = to_nearest_int(x * 1.4426950408889634)
     rest = multiply_add(to_float(twos), -_LOG2_LOW, multiply_add(to_float(twos), -_LOG2_HIGH, x))
-    power = 0.0
-    for coefficient in _TAYLOR:
-        power = multiply_add(power, rest, coefficient)
+    square, even, odd = rest * rest, _EVEN_TERMS[0], _ODD_TERMS[0]
+    for term in range(
+        1, len(_EVEN_TERMS)
+    ):  # Two short chains of Horner's rule overlap, and one long one waits.
+        even, odd = multiply_add(even, square, _EVEN_TERMS[term]), multiply_add(odd, square, _ODD_TERMS[term])
+    power = 1 + multiply_add(multiply_add(odd, rest, even), square, rest)
     return bits_float(float_bits(power) + (twos << 52))

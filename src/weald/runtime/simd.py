@@ -83,6 +83,43 @@ def store_pair(_: Any, pairs: Any, position: Any, pair: Any) -> Any:
 
 
 @intrinsic
+def add_pair(_: Any, array: Any, byte: Any, pair: Any) -> Any:
+    """Add to the pair that starts at the array's `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, of=ir.IntType(8))
+        pointer = builder.bitcast(address, _PAIR.as_pointer())
+        builder.store(builder.add(builder.load(pointer, align=16), arguments[2]), pointer, align=16)
+
+    return types.void(array, types.int64, pair), generate
+
+
+@intrinsic
+def transpose_words(_: Any, source: Any, starts: Any, n_words: Any, target: Any, stride: Any) -> Any:
+    """Read up to four words of four bytes at each of four `starts`. Word w from start k becomes the int64
+    `target[w * stride + k]`, in which each byte is a 16-bit offset for `add_pair`: 16 times its value."""
+    words, narrow, wide = ir.VectorType(_I32, 4), *(ir.VectorType(ir.IntType(bits), 16) for bits in (8, 16))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def at(index: int, place: Any, vector: Any) -> Any:
+            data = context.make_array(signature.args[index])(context, builder, arguments[index]).data
+            return builder.bitcast(builder.gep(data, [place]), vector.as_pointer())
+
+        def mixed(pairs: Any, *orders: list[int]) -> list[Any]:
+            return [builder.shuffle_vector(*pair, words(order)) for pair in pairs for order in orders]
+
+        places = cgutils.unpack_tuple(builder, arguments[1])
+        rows = [builder.load(at(0, place, words), align=1) for place in places]
+        halves = mixed([rows[:2], rows[2:]], [0, 4, 1, 5], [2, 6, 3, 7])
+        for w, word in enumerate(mixed([halves[::2], halves[1::2]], [0, 1, 4, 5], [2, 3, 6, 7])):
+            with builder.if_then(builder.icmp_signed("<", _I64(w), arguments[2]), likely=True):
+                offsets = builder.shl(builder.zext(builder.bitcast(word, narrow), wide), wide([4] * 16))
+                builder.store(offsets, at(3, builder.mul(arguments[4], _I64(w)), wide), align=8)
+
+    return types.void(source, UniTuple(types.int64, 4), types.int64, target, types.int64), generate
+
+
+@intrinsic
 def load_word(_: Any, array: Any, byte: Any) -> Any:
     """The four bytes from the array's `byte` on, as an unsigned number."""
 
@@ -112,12 +149,30 @@ def store(_: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
-    def generate(context: Any, builder: Any, *call: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+def window(_: Any, array: Any, position: Any) -> Any:
+    """The array from `position` on, for the other intrinsics only: its shape is not made to match."""
 
-    return types.void(array, types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        moved = context.make_array(array)(context, builder, arguments[0])
+        moved.data = _address(context, builder, signature, arguments)
+        return moved._getvalue()
+
+    return array(array, types.int64), generate
+
+
+def _prefetch_with(locality: int) -> Any:
+    def fetch(_: Any, array: Any, position: Any) -> Any:
+        def generate(context: Any, builder: Any, *call: Any) -> None:
+            pointer = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(locality), _I32(1))
+
+        return types.void(array, types.int64), generate
+
+    return intrinsic(fetch)
+
+
+# The second leaves the first-level cache to the work in hand.
+prefetch, prefetch_for_later = _prefetch_with(3), _prefetch_with(1)
 
 
 @intrinsic

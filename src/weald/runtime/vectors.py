@@ -203,11 +203,16 @@ def words_at(_: Any, array: Any, first_byte: Any, stride: Any, rows: Any, place:
 
 @intrinsic
 def put_flagged(_: Any, array: Any, place: Any, values: Any, flags: Any) -> Any:
-    """Like `put`, with the flagged lanes of an octet first and any others after. Returns the next `place`."""
+    """Like `put`, with the flagged lanes of an octet first and any others after. Returns the next `place`.
+
+    `flags` are an octet, or the low eight bits of a number.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(builder.icmp_signed("!=", arguments[3], _octet.lanes(None)), ir.IntType(OCTET))
-        bits, orders = builder.zext(bits, arguments[1].type), ir.VectorType(ir.IntType(8), OCTET)
+        bits, orders = arguments[3], ir.VectorType(ir.IntType(8), OCTET)
+        if flags == _octet:
+            bits = builder.bitcast(builder.icmp_signed("!=", bits, _octet.lanes(None)), ir.IntType(OCTET))
+            bits = builder.zext(bits, arguments[1].type)
         table = context.insert_unique_const(
             builder.module, "flagged_first", cgutils.make_bytearray(_FLAGGED_FIRST)
         )
@@ -219,7 +224,7 @@ def put_flagged(_: Any, array: Any, place: Any, values: Any, flags: Any) -> Any:
         builder.store(lanes, _pointer(context, builder, signature, arguments, _octet), align=4)
         return builder.add(arguments[1], builder.ctpop(bits))
 
-    return types.int64(array, types.int64, _octet, _octet), generate
+    return types.int64(array, types.int64, _octet, flags), generate
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -28,8 +28,6 @@ MAX_ROWS = 2**27
 NO_SLOT = -1
 SLOTS_PER_WORD = 4
 SLOTS_PER_SLAB = 32
-SLOT_STRIDE = 260
-"""Cells from one slot's tally to the next. At 256, the same code of every slot would share a cache set."""
 
 _ROWS_PER_BLOCK, _ROWS_AT_ONCE = 16_384, 256
 _ROWS_PER_SHARED_CODE = 100

@@ -15,7 +15,7 @@ from weald.engine.wide.state import Grower
 from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_float
-from weald.runtime.simd import bits_float, float_bits, load, store
+from weald.runtime.simd import bits_float, float_bits, load, multiply_add, store
 
 _EVERY_CUT = 0
 
@@ -120,35 +120,35 @@ def _score_cuts(
     residual, hessian = float(total_residual), float(total_hessian_count >> count_bits)
     # Gaps alone on the left would only mirror a cut that has them alone on the right.
     fewest = max(grower.min_leaf_rows, (load(sums, 1) & count_mask) + 1 if gaps_left else 0)
-    most = (total_hessian_count & count_mask) - grower.min_leaf_rows
-    is_plain = penalties.l1 == 0 and not grower.is_constrained
+    most, n_skipped = (
+        (total_hessian_count & count_mask) - grower.min_leaf_rows,
+        skipped_hessian_count & count_mask,
+    )
+    first = _entries_under(sums, count_mask, n_skipped + fewest)
+    stop = _entries_under(sums, count_mask, n_skipped + most + 1)
+    if seed != _EVERY_CUT and first < stop:
+        first += below(stop - first, seed, 0)
+        stop = first + 1
 
-    first, stop = 0, len(sums)
-    if seed != _EVERY_CUT:
-        n_skipped = skipped_hessian_count & count_mask
-        first = _entries_under(sums, count_mask, n_skipped + fewest)
-        first += below(max(1, _entries_under(sums, count_mask, n_skipped + most + 1) - first), seed, 0)
-        stop = min(stop, first + 1)
-
+    # With no l1 or bounds, a²/x + b²/y = (a + b)²/(x + y) + (x + y) (a - x (a + b)/(x + y))²/(x y).
+    is_plain, both = penalties.l1 == 0 and not grower.is_constrained, hessian + 2 * penalties.l2
+    mean = residual / both
     best = 0
     for entry in range(first, stop):
         hessian_count = load(sums, 2 * entry + 1) - skipped_hessian_count
-        count = hessian_count & count_mask
         left_residual = to_float(load(sums, 2 * entry) - skipped_residual)
         left_hessian = to_float(int64(np.uint64(hessian_count) >> np.uint64(count_bits)))
-        right_residual, right_hessian = residual - left_residual, hessian - left_hessian
-        if is_plain:  # The same score with a single division.
-            left, right = left_hessian + penalties.l2, right_hessian + penalties.l2
-            score = (left_residual * left_residual * right + right_residual * right_residual * left) / (
-                left * right
-            )
+        if is_plain:
+            left = left_hessian + penalties.l2
+            excess = multiply_add(left, -mean, left_residual)
+            score = multiply_add(excess * excess / (left * (both - left)), both, mean * residual)
         else:
+            right_residual, right_hessian = residual - left_residual, hessian - left_hessian
             left = best_value(left_residual, left_hessian, penalties)
             right = best_value(right_residual, right_hessian, penalties)
             score = _score_at(left, left_residual, left_hessian, penalties)
             score += _score_at(right, right_residual, right_hessian, penalties)
             score = score if direction * (right - left) >= 0 else 0.0
-        score = score if (count >= fewest) & (count <= most) else 0.0
         store(scores, entry, score)
         best = max(best, float_bits(score))  # An integer maximum is vectorised, and a float one is not.
     return bits_float(best)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from weald.engine.trees import LEAF, Trees
+from weald.engine.wide.layout import NONE
 from weald.engine.wide.splits import part_bounds, row_count
-from weald.engine.wide.state import NONE, Grower
+from weald.engine.wide.state import Grower
 from weald.runtime.kernel import subkernel
 
 

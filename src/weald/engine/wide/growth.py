@@ -1,8 +1,8 @@
 """Growing a tree, as steps that threads share.
 
-    begin_tree    then, for each part,  draw_sample and tally_part
+    begin_tree    then, for each part,  draw_sample and tally_parts
     open_root     then, for each slab,  search_slab
-    next_split    then, for each part,  route_rows and tally_part;  for each slab, search_slab;  and again
+    next_split    then, for each part,  route_rows and tally_parts;  for each slab, search_slab;  and again
 
 The functions on the left run on one thread, between steps.
 """
@@ -11,9 +11,11 @@ import math
 
 from weald.engine.trees import TIE_TOLERANCE
 from weald.engine.wide.cuts import cell_score, search_column
-from weald.engine.wide.histograms import drain_column, tally_rows, tally_sparse_rows
+from weald.engine.wide.histograms import drain_column
+from weald.engine.wide.layout import NONE
 from weald.engine.wide.splits import add_node, row_count, split_leaf
-from weald.engine.wide.state import NONE, Grower
+from weald.engine.wide.state import Grower
+from weald.engine.wide.tallies import tally_rows
 from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.numerics import EXACT_BITS
@@ -70,16 +72,11 @@ def open_root(grower: Grower) -> None:
 
 
 @subkernel
-def tally_part(grower: Grower, part: int, thread: int) -> None:
+def tally_parts(grower: Grower, first: int, stop: int, thread: int) -> None:
     if grower.wants_histograms and grower.tallies_by_part:
         grower.has_tallied[thread, 0] = 1
-        if grower.sparse.is_used:
-            tally_sparse_rows(grower, part, thread)
-        for slab in range(len(grower.slabs)):
-            if grower.slabs[slab].is_stored and not (
-                grower.sparse.is_used and grower.slabs[slab].n_words > 0
-            ):
-                tally_rows(grower, grower.slabs[slab], part, thread)
+        for slab in range(len(grower.slabs_by_part)):
+            tally_rows(grower, grower.slabs_by_part[slab], first, stop, thread)
 
 
 @subkernel
@@ -87,8 +84,7 @@ def search_slab(grower: Grower, number: int, thread: int) -> None:
     """Make the children's histograms of a slab, and score each column that they may split on."""
     slab = grower.slabs[number]
     if slab.is_stored and not grower.tallies_by_part:
-        for part in range(len(grower.part_cells)):
-            tally_rows(grower, slab, part, thread)
+        tally_rows(grower, slab, 0, len(grower.part_cells), thread)
     for position in range(slab.first, slab.stop):
         j = grower.slab_columns[position]
         if slab.is_stored:

@@ -6,6 +6,7 @@ from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import float_bits, load, load_pair, make_pair, store, store_pair
 
 _CODE_BITS = 32
+_N_DIGITS = 4
 _FEW_KEYS = 48
 
 
@@ -57,7 +58,7 @@ def _ordered_bits(value: float) -> int:
 
 @inlined
 def _sort(keys: Ints, n_keys: int) -> None:
-    """By insertion if they are few, else by radix. `keys` has room for a second copy and 256 counters."""
+    """By insertion if they are few, else by radix. `keys` has room for a second copy and the counters."""
     if n_keys <= _FEW_KEYS:
         for i in range(1, n_keys):
             key, place = load(keys, i), i
@@ -67,21 +68,27 @@ def _sort(keys: Ints, n_keys: int) -> None:
             store(keys, place, key)
         return
     source, target, counters = 0, n_keys, 2 * n_keys
-    for shift in range(_CODE_BITS, 64, 8):
-        sign = 128 if shift == 56 else 0
-        for digit in range(256):
-            store(keys, counters + digit, 0)
-        for i in range(n_keys):
-            counter = counters + (((load(keys, source + i) >> shift) & 255) ^ sign)
+    for i in range(_N_DIGITS * 256):
+        store(keys, counters + i, 0)
+    for i in range(n_keys):
+        for digit in range(_N_DIGITS):
+            counter = counters + _counter_of(load(keys, i), digit)
             store(keys, counter, load(keys, counter) + 1)
+    for digit in range(_N_DIGITS):
         place = target
-        for digit in range(256):
-            count = load(keys, counters + digit)
-            store(keys, counters + digit, place)
-            place += count
+        for counter in range(counters + 256 * digit, counters + 256 * (digit + 1)):
+            place += load(keys, counter)
+            store(keys, counter, place - load(keys, counter))
         for i in range(n_keys):
             key = load(keys, source + i)
-            counter = counters + (((key >> shift) & 255) ^ sign)
-            store(keys, load(keys, counter), key)
-            store(keys, counter, load(keys, counter) + 1)
+            counter = counters + _counter_of(key, digit)
+            place = load(keys, counter)
+            store(keys, counter, place + 1)
+            store(keys, place, key)
         source, target = target, source
+
+
+@inlined
+def _counter_of(key: int, digit: int) -> int:
+    """Each byte above the code has 256 counters. Flipping the sign bit puts negative keys first."""
+    return 256 * digit + ((((key >> _CODE_BITS) ^ 2**31) >> 8 * digit) & 255)

@@ -1,14 +1,13 @@
 """A tree's rows: drawing its sample, and routing rows from a node to its children."""
 
-import numpy as np
-
-from weald.arrays import Floats, Unsigned32
+from weald.arrays import Bytes, Floats, Unsigned32
 from weald.engine.wide.coding import code_at
-from weald.engine.wide.state import PASSENGERS, SAMPLE, Grower
+from weald.engine.wide.state import PASSENGERS, SAMPLE, SPARE_ROWS, Grower
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_nearest_int
-from weald.runtime.simd import load, store
+from weald.runtime.simd import load, store, window
+from weald.runtime.vectors import OCTET, get, put, put_flagged
 
 
 @view
@@ -62,53 +61,57 @@ def draw_sample(
     store(grower.part_cells, 2 * part, residual_sum)
     store(grower.part_cells, 2 * part + 1, hessian_count_sum)
 
-    rows, spare = grower.rows, grower.spare_rows[thread]
-    middle = start + (hessian_count_sum & ((1 << count_bits) - 1))
-    if middle == stop:
-        for row in range(start, stop):
-            store(rows, row, row)
-    else:
-        n_drawn = 0
-        for i in range(stop - start):
-            store(rows, start + n_drawn, start + i)
-            store(spare, i - n_drawn, start + i)
-            n_drawn += load(is_sampled, i)
-        _copy_rows(spare, stop - middle, rows, middle)
-    _set_run(grower, grower.root, part, SAMPLE, start, middle)
-    _set_run(grower, grower.root, part, PASSENGERS, middle, stop)
+    first = start + part * SPARE_ROWS
+    rows, n_drawn = grower.rows[first : first + stop - start], hessian_count_sum & ((1 << count_bits) - 1)
+    for i in range(len(rows) + OCTET):
+        store(rows, i, start + i if i < len(rows) else start)
+    if n_drawn < len(rows):
+        _divide(rows, window(is_sampled, -start), 0, grower.sample_goes_left, grower.spare_rows[thread])
+    _set_run(grower, grower.root, part, SAMPLE, first, first + n_drawn)
+    _set_run(grower, grower.root, part, PASSENGERS, first + n_drawn, first + len(rows))
 
 
 @subkernel
 def route_rows(grower: Grower, part: int, thread: int) -> None:
-    """Divide a part's rows of the node being split between its children, keeping their order."""
+    """Divide a part's rows of the node being split between its children."""
     node = grower.nodes[grower.splitting]
     column = grower.table.columns[node.column]
-    codes, shift, is_category = (
-        grower.table.by_column[column.code_start :],
-        column.code_shift,
-        column.is_category,
-    )
-    lowest, span = grower.lowest_left_code, np.uint64(grower.highest_left_code - grower.lowest_left_code)
-    level_goes_left, spare = grower.level_goes_left, grower.spare_rows[thread]
+    codes, spare = grower.table.by_column[column.code_start :], grower.spare_rows[thread]
     for kind in range(2):
         rows = rows_of(grower, grower.splitting, part, kind)
-        n_left = 0
-        # Each row is written to both sides and kept by one, since a branch could not be predicted.
-        for i in range(len(rows)):
-            row = int64(load(rows, i))
-            code = code_at(codes, row, shift)
-            store(rows, n_left, row)
-            store(spare, i - n_left, row)
-            n_left += (
-                int64(load(level_goes_left, code)) if is_category else int64(np.uint64(code - lowest) <= span)
-            )
-        _copy_rows(spare, len(rows) - n_left, rows, n_left)
+        n_left = _divide(rows, codes, column.code_shift, grower.goes_left, spare) if len(rows) > 0 else 0
         start = grower.runs[grower.splitting - grower.root, part, 2 * kind]
         _set_run(grower, node.child, part, kind, start, start + n_left)
         _set_run(grower, node.child + 1, part, kind, start + n_left, start + len(rows))
 
 
+@subkernel
+def _divide(rows: Unsigned32, codes: Bytes, shift: int, goes_left: Bytes, spare: Unsigned32) -> int:
+    """Put the rows whose code `goes_left` before the others, keeping their order, and count them."""
+    following = get(rows, len(rows))  # Whole octets are written, which overrun the end.
+    n_left = n_right = 0
+    for i in range(0, len(rows), OCTET):
+        octet = window(rows, i)
+        flags = _flags(octet, codes, 0, goes_left) if shift == 0 else _flags(octet, codes, shift, goes_left)
+        numbers = get(octet, 0)
+        n_left = put_flagged(rows, n_left, numbers, flags & ((1 << min(OCTET, len(rows) - i)) - 1))
+        n_right = put_flagged(spare, n_right, numbers, flags ^ 255)
+    copy_rows(spare, len(rows) - n_left, rows, n_left)
+    put(rows, len(rows), following)
+    return n_left
+
+
 @inlined
-def _copy_rows(source: Unsigned32, count: int, target: Unsigned32, start: int) -> None:
-    for i in range(count):
-        store(target, start + i, load(source, i))
+def _flags(rows: Unsigned32, codes: Bytes, shift: int, goes_left: Bytes) -> int:
+    """A bit for each of eight rows. It takes half the instructions where `shift` is the constant 0."""
+    flags = 0
+    for k in range(OCTET - 1, -1, -1):
+        flags = 2 * flags + int64(load(goes_left, code_at(codes, int64(load(rows, k)), shift)))
+    return flags
+
+
+@inlined
+def copy_rows(source: Unsigned32, count: int, target: Unsigned32, start: int) -> None:
+    """It may overrun by up to seven rows."""
+    for i in range(0, count, OCTET):
+        put(target, start + i, get(source, i))

@@ -8,7 +8,8 @@ import weakref
 import numpy as np
 
 from weald.arrays import Bytes, Ints, Unsigned32
-from weald.engine.wide.coding import SLOT_STRIDE, CodedTable
+from weald.engine.wide.coding import CodedTable
+from weald.engine.wide.layout import lay_out_slots
 from weald.runtime.kernel import int64, kernel
 from weald.runtime.simd import load, store
 from weald.runtime.structs import Struct
@@ -50,20 +51,23 @@ def _list_rows(table: CodedTable) -> SparseRows:
     if _COST_OF_AN_ENTRY * (n_slots - counts.max(axis=1).sum() / len(sample)) + _COST_OF_A_ROW > n_slots:
         return NOT_SPARSE
     usual, row_start = counts.argmax(axis=1).astype(np.uint8), np.zeros(n_rows + 1, np.int64)
-    _list_entries(table.by_row, usual, row_start, np.zeros(0, np.uint32))
+    slot_start = lay_out_slots(table)
+    _list_entries(table.by_row, usual, slot_start, row_start, np.zeros(0, np.uint32))
     entries = np.empty(row_start[-1] + 1, np.uint32)
-    _list_entries(table.by_row, usual, row_start, entries)
+    _list_entries(table.by_row, usual, slot_start, row_start, entries)
     return SparseRows(is_used=True, usual=usual, row_start=row_start, entries=entries)
 
 
 @kernel
-def _list_entries(by_row: Bytes, usual: Bytes, row_start: Ints, entries: Unsigned32) -> None:
+def _list_entries(
+    by_row: Bytes, usual: Bytes, slot_start: Ints, row_start: Ints, entries: Unsigned32
+) -> None:
     """With no room for `entries`, it only counts them."""
     n_entries = 0
     for row in range(len(row_start) - 1):
         slots = by_row[row]
         for slot in range(len(usual)):
             if len(entries) > 0:
-                store(entries, n_entries, slot * SLOT_STRIDE + load(slots, slot))
+                store(entries, n_entries, load(slot_start, slot) + load(slots, slot))
             n_entries += int64(load(slots, slot) != load(usual, slot))
         row_start[row + 1] = n_entries

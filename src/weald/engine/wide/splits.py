@@ -7,7 +7,8 @@ from weald.engine.trees import TIE_TOLERANCE, gaps_go_left, midpoint
 from weald.engine.wide.coding import limit_of
 from weald.engine.wide.cuts import best_value, penalties_at, search_column, sums_searched
 from weald.engine.wide.histograms import is_stored
-from weald.engine.wide.state import NONE, Grower
+from weald.engine.wide.layout import NONE
+from weald.engine.wide.state import Grower
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.simd import load, store
 
@@ -36,7 +37,8 @@ def split_leaf(grower: Grower, leaf: int, thread: int) -> None:
     node = grower.nodes[leaf]
     j = int64(node.column)
     column = grower.table.columns[j]
-    for cut in range(2 * column.n_codes + 2 if grower.draws_cuts else 0):  # Only one will be scored.
+    most_entries = column.n_codes if is_stored(grower, j) else row_count(grower, node.hessian_count) + 1
+    for cut in range(2 * min(column.n_codes, most_entries) + 2):  # Only some will be scored.
         store(grower.cut_scores[thread], cut, 0.0)
     _, n_entries = search_column(grower, leaf, j, thread)
     sums = sums_searched(grower, leaf, j, n_entries, thread)
@@ -49,10 +51,14 @@ def split_leaf(grower: Grower, leaf: int, thread: int) -> None:
     n_left = row_count(grower, hessian_count)
     n_right = row_count(grower, node.hessian_count) - n_left
     if not column.is_category:
-        _set_threshold(grower, node, sums, entry, thread)
+        last_left = _set_threshold(grower, node, sums, entry, thread)
         if sums[0, 1] == 0 and not branches_gaps:
             gaps_left = gaps_go_left(node.threshold, column.centre, float(n_left), float(n_right))
-        node.missing_left, grower.lowest_left_code = gaps_left, 0 if gaps_left else 1
+        for code in range(last_left + 1):
+            store(grower.goes_left, code, 1)
+        for code in range(last_left + 1, column.n_codes):
+            store(grower.goes_left, code, 0)
+        node.missing_left = grower.goes_left[0] = gaps_left
     elif _set_levels(grower, node, entry, n_entries, branches_gaps, n_left > n_right, thread):
         residual, hessian_count = node.residual - residual, node.hessian_count - hessian_count
 
@@ -93,15 +99,18 @@ def _first_best_cut(grower: Grower, sums: Ints, thread: int) -> tuple[int, bool]
 
 
 @subkernel
-def _set_threshold(grower: Grower, node: Record, sums: Ints, entry: int, thread: int) -> None:
-    """Cut midway between the node's values on either side, or at the bin edge midway between its bins."""
+def _set_threshold(grower: Grower, node: Record, sums: Ints, entry: int, thread: int) -> int:
+    """Cut midway between the node's values on either side, or at the bin edge midway between its bins.
+
+    Returns the last code that goes left.
+    """
     table, column = grower.table, grower.table.columns[node.column]
     following = entry + 1
     while following < len(sums) and sums[following, 1] == sums[entry, 1]:
         following += 1
     if following == len(sums):  # Only gaps go right.
-        node.threshold, grower.highest_left_code = math.inf, column.n_codes - 1
-        return
+        node.threshold = math.inf
+        return int64(column.n_codes - 1)
     low, high = entry, following
     if not is_stored(grower, int64(node.column)):
         low, high = grower.sum_codes[thread, entry], grower.sum_codes[thread, following]
@@ -113,7 +122,7 @@ def _set_threshold(grower: Grower, node: Record, sums: Ints, entry: int, thread:
     else:
         low = (low + high - 1) >> 1
         node.threshold = limit_of(table, column, low)
-    grower.highest_left_code = low
+    return low
 
 
 @subkernel
@@ -130,7 +139,7 @@ def _set_levels(
 
     Gaps go right, and take with them the levels that the node lacks. Without gaps, the larger side does.
     """
-    codes, goes_left = grower.sum_codes[thread], grower.level_goes_left
+    codes, goes_left = grower.sum_codes[thread], grower.goes_left
     n_codes = grower.table.columns[node.column].n_codes
     for code in range(n_codes):
         store(goes_left, code, takes_all and code > 0)

@@ -1,36 +1,30 @@
-"""What the wide grower's kernels work on, and how it is laid out.
+"""What the wide grower's kernels work on.
 
 A *cell* is two int64: a sum of residuals, and a sum of Hessians above a row count, both in fixed point.
 Integer sums are exact in any order, so the trees are the same for any number of threads, and a sibling's
 histogram is exactly its parent's minus the other child's. Histograms are kept cumulative, from code 0.
 
-Rows are cut into *parts*, and columns into *slabs*. A step gives threads either parts or slabs. Within a
-part, each node has two runs of `rows`: its sample, and *passengers*, which are routed but not counted.
+Within each part of the rows, a node has two runs of `rows`: its sample, and *passengers*, which are routed
+but not counted.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from weald.arrays import Bools, Bytes, Floats, Ints, Ints32, Records, Unsigned32
-from weald.engine.wide.coding import (
-    NO_SLOT,
-    SLOT_STRIDE,
-    SLOTS_PER_SLAB,
-    SLOTS_PER_WORD,
-    CodedTable,
-    can_split,
-)
+from weald.engine.wide.coding import SLOTS_PER_SLAB, SLOTS_PER_WORD, CodedTable
+from weald.engine.wide.layout import lay_out_columns, lay_out_parts, widest_slabs
 from weald.engine.wide.sparse import NOT_SPARSE, SparseRows, sparse_rows
 from weald.runtime.structs import Struct, aligned_zeros
 
-NONE = -1
 SAMPLE, PASSENGERS = 0, 1
+ROWS_PER_QUEUE = 16384
 ROWS_PER_GATHER = 1024
-LOOK_AHEAD = 32
+GATHER_STRIDE = ROWS_PER_GATHER + 24
+SPARE_ROWS = 64
+"""After each part's rows, and each list of them, for the loops that look ahead or go eight at a time."""
 
-_HISTOGRAM_BYTES = 2**30
 NODES_PER_BATCH = 2**13
 LEVELS_PER_BATCH = 2**18
 
@@ -52,17 +46,6 @@ NODE = np.dtype(
         ("upper", np.float64),
         ("weight", np.float64),
         ("value", np.float64),
-    ],
-    align=True,
-)
-
-SLAB = np.dtype(
-    [
-        ("first", np.int64),  # Its columns are `slab_columns[first:stop]`.
-        ("stop", np.int64),
-        ("first_slot", np.int64),
-        ("n_words", np.int64),  # 0 if its columns have no slots.
-        ("is_stored", np.bool_),  # If not, each node's rows are tallied afresh, and no histogram is kept.
     ],
     align=True,
 )
@@ -130,7 +113,9 @@ class Grower(Struct):
     count_bits: int
     part_start: Ints
     slabs: Records
+    slabs_by_part: Records
     slab_columns: Ints
+    slot_start: Ints
     tally_start: Ints
     histogram_start: Ints
 
@@ -142,6 +127,7 @@ class Grower(Struct):
     cells: Ints
     part_cells: Ints
     rows: Unsigned32
+    sample_goes_left: Bytes  # Drawing a sample is a split on `is_sampled`.
     runs: Ints32  # (node - root, part, SAMPLE or PASSENGERS) -> start and stop in `rows`.
 
     # This tree, after the earlier ones of its batch.
@@ -162,9 +148,7 @@ class Grower(Struct):
     splitting: int
     smaller: int
     larger: int
-    lowest_left_code: int
-    highest_left_code: int
-    level_goes_left: Bytes
+    goes_left: Bytes  # By code.
     wants_histograms: bool
     tallies_by_part: bool
     column_scores: Floats  # (smaller or larger, column); negative for a column that is not to be searched.
@@ -173,7 +157,8 @@ class Grower(Struct):
     # Each thread's own space.
     tallies: Ints
     has_tallied: Bytes
-    gathered: Ints
+    gathered_cells: Ints
+    gathered_slots: Ints  # (word, row) -> four 16-bit offsets, in bytes from the start of their slots' cells.
     spare_rows: Unsigned32
     is_sampled: Bytes
     loose_tally: Ints
@@ -198,8 +183,10 @@ def new_grower(
     max_nodes = 1 + max_splits * (4 if rules.gaps_branch else 2)
     # Without a limit on leaves the smaller child is split first, so few leaves wait at any time.
     n_histograms = max_nodes // 2 + 2 if is_best_first else min(max_nodes, 4 * n_rows.bit_length()) + 2
-    slabs, slab_columns = _lay_out_slabs(table, n_histograms, n_threads, shard is not None)
-    tally_start, histogram_start, tally_size, histogram_size = _lay_out_histograms(table, slabs, slab_columns)
+    layout = lay_out_columns(table, n_histograms, n_threads, stores_all=shard is not None)
+    # Shards would disagree on the usual values, and a slot with no histogram is never drained.
+    may_be_sparse = not shard and layout.slabs["is_stored"][layout.slabs["n_slots"] > 0].all()
+    sparse = sparse_rows(table) if may_be_sparse else NOT_SPARSE
     part_start = np.clip(lay_out_parts(n_rows) - first_row, 0, table.n_rows)
     part_rows, most_codes = int(np.diff(part_start).max()), int(columns["n_codes"].max())
     most_levels = int(columns["n_codes"][columns["is_category"]].max(initial=1))
@@ -211,11 +198,9 @@ def new_grower(
 
     return Grower(
         **shared,
+        **layout._asdict(),
         table=table,
-        # Shards would disagree on the usual values, and a slot with no histogram is never drained.
-        sparse=NOT_SPARSE
-        if shard or not slabs["is_stored"][slabs["n_words"] > 0].all()
-        else sparse_rows(table),
+        sparse=sparse,
         n_threads=n_threads,
         is_shard=shard is not None,
         first_row=first_row,
@@ -226,84 +211,31 @@ def new_grower(
         is_constrained=bool(rules.directions.any()),
         count_bits=n_rows.bit_length(),
         part_start=part_start,
-        slabs=slabs,
-        slab_columns=slab_columns,
-        tally_start=tally_start,
-        histogram_start=histogram_start,
+        slabs_by_part=widest_slabs(layout.slabs, table.n_slots if sparse.is_used else SLOTS_PER_SLAB),
         cells=aligned_zeros((table.n_rows, 2), np.int64),
         part_cells=np.zeros((len(part_start) - 1, 2), np.int64),
-        rows=np.zeros(table.n_rows + LOOK_AHEAD, np.uint32),
+        rows=np.zeros(table.n_rows + SPARE_ROWS * len(part_start), np.uint32),
         runs=np.zeros((max_nodes, len(part_start) - 1, 4), np.int32),
         nodes=np.zeros(batch_nodes, NODE),
         set_start=np.zeros(batch_nodes, np.int64),
         set_levels=np.zeros(LEVELS_PER_BATCH + trees_per_round * (max_nodes // 2) * most_levels, np.int32),
         open_leaves=np.zeros(max_nodes, np.int32),
-        histograms=aligned_zeros((n_histograms, histogram_size, 2), np.int64),
+        histograms=aligned_zeros((n_histograms, int(layout.histogram_start[-1]), 2), np.int64),
         free_histograms=np.zeros(n_histograms, np.int32),
-        level_goes_left=np.zeros(most_levels, np.uint8),
+        goes_left=np.zeros(most_codes, np.uint8),
+        sample_goes_left=np.array([0, 1], np.uint8),
         column_scores=np.zeros((2, len(columns))),
         candidates=np.zeros(len(columns), np.int64),
-        tallies=each_thread(tally_size, 2),
+        tallies=each_thread(int(layout.tally_start[-1]), 2),
         has_tallied=each_thread(1, dtype=np.uint8),
-        gathered=each_thread(3 * (ROWS_PER_GATHER + LOOK_AHEAD), 2),
-        spare_rows=each_thread(part_rows + 1, dtype=np.uint32),
-        is_sampled=each_thread(part_rows, dtype=np.uint8),
+        gathered_cells=each_thread(GATHER_STRIDE, 2),
+        gathered_slots=each_thread(SLOTS_PER_SLAB // SLOTS_PER_WORD * GATHER_STRIDE),
+        spare_rows=each_thread(min(table.n_rows, part_rows + ROWS_PER_QUEUE) + SPARE_ROWS, dtype=np.uint32),
+        is_sampled=each_thread(part_rows + SLOTS_PER_WORD, dtype=np.uint8),
         loose_tally=each_thread(most_codes + 1, 2),
         occupied=each_thread(most_codes // 64 + 1),
         sums=each_thread(most_codes + 1, 2),
         sum_codes=each_thread(most_codes + 1, dtype=np.int32),
-        sort_keys=each_thread(2 * most_levels + 256),
+        sort_keys=each_thread(2 * most_levels + 4 * 256),
         cut_scores=each_thread(2 * most_codes + 2, dtype=np.float64),
     )
-
-
-def lay_out_parts(n_rows: int) -> Ints:
-    """They depend on the rows alone, so that sums of floats over parts ignore the number of threads."""
-    n_parts = max(1, min(n_rows // 2048, 4), min(n_rows // 16384, 16), n_rows // 65536)
-    n_parts += n_parts % 2 if n_parts > 1 else 0
-    return np.arange(n_parts + 1) * n_rows // n_parts
-
-
-def _lay_out_slabs(
-    table: CodedTable, n_histograms: int, n_threads: int, stores_all: bool
-) -> tuple[Records, Ints]:
-    columns, slot = table.columns, table.columns["slot"]
-    n_words = -(-table.n_slots // SLOTS_PER_WORD)
-    n_slabs = min(n_words, n_threads)
-    if table.n_slots > SLOTS_PER_SLAB * n_threads:
-        words = np.append(np.arange(0, n_words, SLOTS_PER_SLAB // SLOTS_PER_WORD), n_words)
-    else:
-        words = np.arange(n_slabs + 1) * n_words // max(1, n_slabs)
-    in_order = np.lexsort((columns["radix"], slot))
-    groups = [
-        (in_order[(slot[in_order] >= low) & (slot[in_order] < high)], low, high)
-        for low, high in pairwise((words * SLOTS_PER_WORD).tolist())
-    ]
-    groups += [(np.array([j]), 0, 0) for j in np.flatnonzero((slot == NO_SLOT) & can_split(columns))]
-
-    slabs, room, first = np.zeros(len(groups), SLAB), _HISTOGRAM_BYTES // (16 * n_histograms), 0
-    for slab, (members, low, high) in enumerate(groups):
-        n_codes = int(columns["n_codes"][members].sum())
-        # A column with nearly a code a row is quicker to tally again than to subtract.
-        is_stored = stores_all or (n_codes <= room and (high > 0 or n_codes <= max(1024, table.n_rows // 16)))
-        room -= n_codes * is_stored
-        slabs[slab] = first, first + len(members), low, (high - low) // SLOTS_PER_WORD, is_stored
-        first += len(members)
-    return slabs, np.concatenate([np.zeros(0, np.int64), *(members for members, _, _ in groups)])
-
-
-def _lay_out_histograms(table: CodedTable, slabs: Records, slab_columns: Ints) -> tuple[Ints, Ints, int, int]:
-    """Each column's first cell in a tally and in a histogram, and the sizes of the two."""
-    columns = table.columns
-    is_stored = np.zeros(len(columns), np.bool_)
-    is_stored[slab_columns] = np.repeat(slabs["is_stored"], slabs["stop"] - slabs["first"])
-    sizes = np.where(is_stored, columns["n_codes"], 0)
-    has_slot = columns["slot"] != NO_SLOT
-    slotted_size, other_sizes = (table.n_slots + SLOTS_PER_WORD) * SLOT_STRIDE, np.where(has_slot, 0, sizes)
-    tally_start = np.where(
-        has_slot, columns["slot"] * SLOT_STRIDE, slotted_size + np.cumsum(other_sizes) - other_sizes
-    )
-    histogram_start = np.full(len(columns), NONE)
-    in_order = sizes[slab_columns]
-    histogram_start[slab_columns] = np.where(in_order > 0, np.cumsum(in_order) - in_order, NONE)
-    return tally_start, histogram_start, slotted_size + int(other_sizes.sum()), int(sizes.sum())

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from weald.arrays import Floats, Ints, Ints32
 from weald.engine.wide.cuts import Penalties, best_value
 from weald.engine.wide.emit import settle_values
-from weald.engine.wide.growth import begin_tree, next_split, open_root, search_slab, tally_part
+from weald.engine.wide.growth import begin_tree, next_split, open_root, search_slab, tally_parts
+from weald.engine.wide.layout import NONE
 from weald.engine.wide.rows import draw_sample, route_rows, rows_of
 from weald.engine.wide.splits import row_count
-from weald.engine.wide.state import NONE, SAMPLE, Grower
+from weald.engine.wide.state import SAMPLE, Grower
 from weald.learners.losses.formulas import TWEEDIE, derive, sum_loss
 from weald.runtime.hashing import mix
 from weald.runtime.kernel import inlined, kernel, subkernel, summing, view
@@ -115,7 +116,8 @@ def work(state: Rounds, thread: int) -> None:
 def _run_task(state: Rounds, task: int, thread: int) -> None:
     grower, step = state.grower, state.step
     n_items = len(grower.slabs) if step == SEARCH else len(grower.part_cells)
-    for item in range(task * n_items // state.n_tasks, (task + 1) * n_items // state.n_tasks):
+    first, stop = task * n_items // state.n_tasks, (task + 1) * n_items // state.n_tasks
+    for item in range(first, stop):
         if step == DERIVE:
             _derive_part(state, item)
         elif step == DRAW:
@@ -128,8 +130,8 @@ def _run_task(state: Rounds, task: int, thread: int) -> None:
             _sum_leaves(state, item)
         elif step == UPDATE:
             _update_part(state, item)
-        if (step == DRAW) | (step == ROUTE):
-            tally_part(grower, item, thread)
+    if (step == DRAW) | (step == ROUTE):
+        tally_parts(grower, first, stop, thread)
 
 
 @inlined

@@ -12,10 +12,10 @@ from weald.data.schema import Schema
 from weald.engine.trees import Trees
 from weald.engine.wide.coding import CodedTable
 from weald.engine.wide.emit import take_trees
+from weald.engine.wide.layout import NONE
 from weald.engine.wide.state import (
     LEVELS_PER_BATCH,
     NODES_PER_BATCH,
-    NONE,
     Grower,
     Shard,
     TreeRules,
