@@ -124,7 +124,7 @@ def test_a_killed_worker_costs_only_time(client, frame, before_call):
 
     remote = weald.boost(partitions(frame, 3000, 6000, 9000), "cost", PREDICTORS, **settings)
 
-    assert calls.count("checksums") > 1
+    assert calls.count("open") > 3
     assert saved_form(remote) == saved_form(weald.boost(frame, "cost", PREDICTORS, **settings))
     client.wait_for_workers(3, timeout=60)
 

@@ -1,17 +1,24 @@
 """`weald.boost`."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from weald.api.boost_model import BoostModel, check_suits_cluster
 from weald.api.large import is_for_cluster, left_in_place
 from weald.api.model import load
 from weald.api.signature import with_settings
-from weald.data.predictors import read_predictors
+from weald.arrays import Ints
+from weald.data.dataset import Dataset
+from weald.data.predictors import Predictors, read_predictors
 from weald.data.problem import Problem, prepare
 from weald.data.schema import Schema
-from weald.data.table import Data, to_table
+from weald.data.table import Data, is_dask, to_table
+from weald.data.usable import SECOND_TABLE
 from weald.errors import DataError, SettingError
 from weald.learners.boosting.plan import implied_task
 from weald.learners.losses.choose import to_loss
@@ -55,12 +62,20 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     task = implied_task(
         options, has_event=options.event is not None, has_exposure=options.exposure is not None
     )
-    with left_in_place(data, options, streams=True) as data:
+    with left_in_place(data, options, streams=True) as data, _test_in_place(options) as options:
         if options.init_model is not None:
             return _continue(data, y, x, options)
-        return BoostModel._fit(
-            prepare(data, y, x, options, task if options.task == "auto" else None), options
-        )
+        problem = prepare(data, y, x, options, task if options.task == "auto" else None, in_place=True)
+        return BoostModel._fit(problem, options)
+
+
+@contextlib.contextmanager
+def _test_in_place(options: BoostOptions) -> Iterator[BoostOptions]:
+    if not (is_dask(options.test) and getattr(options.test, "ndim", 1) == 2):
+        yield options
+        return
+    with left_in_place(options.test, options) as table:
+        yield options.replace(test=table)
 
 
 def _continue(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostModel:
@@ -72,9 +87,8 @@ def _continue(data: Data, y: Any, x: Names | None, options: BoostOptions) -> Boo
     if x is not None and list(x) != earlier.predictors:
         raise SettingError("A continued model keeps its predictors. Leave out x.")
     options, outcome = _inherited(options, earlier), earlier._fitted.layout.outcome
-    problem = prepare(
-        data, y, earlier.predictors, options, "classification" if outcome.classes else "regression"
-    )
+    task = "classification" if outcome.classes else "regression"
+    problem = prepare(data, y, earlier.predictors, options, task, in_place=True)
     if problem.layout.outcome.classes != outcome.classes:
         raise DataError(f"The model has the classes {outcome.classes}, and the data must have the same.")
     return BoostModel._fit(_in_terms_of(earlier._fitted.layout.schema, problem, options), options)
@@ -107,17 +121,25 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def _in_terms_of(schema: Schema, problem: Problem, options: BoostOptions) -> Problem:
     """The same rows with the earlier model's levels, so that its trees and the new ones read them alike."""
+    train, test = problem.train, problem.test
     predictors = read_predictors(problem.table, schema)
-    n_gaps, _ = predictors.take(problem.train.source_rows).find_gaps()
+    n_gaps = np.sum(replace(predictors, rows=train.predictors.rows).by_piece(_gaps_by_column, 1), axis=0)
     variables = [
         replace(old, has_gaps=old.has_gaps or bool(n))
         for old, n in zip(schema.variables, n_gaps, strict=True)
     ]
     schema = Schema(variables, schema.has_names)
-    predictors = replace(predictors, schema=schema)
-    train, test = replace(problem.train, predictors=predictors.take(problem.train.source_rows)), problem.test
+
+    def reread(dataset: Dataset, source: Predictors) -> Dataset:
+        return replace(dataset, predictors=Predictors(schema, source.matrix, dataset.predictors.rows))
+
     if test is not None:
-        if problem.rows.test_origin == "a second table":
-            predictors = read_predictors(to_table(options.test), schema)
-        test = replace(test, predictors=predictors.take(test.source_rows))
-    return replace(problem, layout=replace(problem.layout, schema=schema), train=train, test=test)
+        is_apart = problem.rows.test_origin == SECOND_TABLE
+        test = reread(test, read_predictors(to_table(options.test), schema) if is_apart else predictors)
+    return replace(
+        problem, layout=replace(problem.layout, schema=schema), train=reread(train, predictors), test=test
+    )
+
+
+def _gaps_by_column(predictors: Predictors, _: int) -> Ints:
+    return predictors.find_gaps()[0]

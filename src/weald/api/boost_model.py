@@ -3,22 +3,24 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from weald.api.boost_path import loss_curves
+from weald.api.large import coder
 from weald.api.model import Model
-from weald.arrays import Bools, Floats
+from weald.arrays import Floats
 from weald.data.dataset import Dataset
 from weald.data.pieces import cluster_of
 from weald.data.predictors import read_predictors
-from weald.data.problem import Problem
-from weald.data.roles import read_indicator
+from weald.data.problem import Problem, read_marks, sampled
+from weald.data.remote import is_remote, kept
 from weald.data.table import Data, to_table
 from weald.errors import SettingError
 from weald.learners.boosting.details import BoostDetails
-from weald.learners.boosting.fit import Boosted, fit_boosting, spread_of
+from weald.learners.boosting.fit import fit_boosting, spread_of
 from weald.learners.losses.base import Loss, Target
 from weald.learners.losses.choose import from_saved_name, saved_name, to_loss
 from weald.learners.losses.smooth import SmoothLoss
@@ -32,6 +34,8 @@ from weald.present.curves import Curves
 from weald.present.document import Document
 from weald.settings.boosting import BoostOptions, BoostSettings, ModelObject
 
+_METRIC_OF_R2 = {"squared_error": "r2", "log_loss": "mcfadden_r2"}
+
 
 class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
     """A boosted model. `train_r2`, `validation_r2` and `test_r2` are NaN where there were no such rows."""
@@ -42,11 +46,14 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
 
     @classmethod
     def _fit(cls, problem: Problem, options: BoostOptions) -> Self:
-        start = options.init_model
-        marked = _marked_rows(problem, options.validation)
-        boosted = _boost_in_place(
-            problem.train, options, marked, start._fitted.predictor if isinstance(start, cls) else None
-        )
+        earlier, train = options.init_model, problem.train
+        start = earlier._fitted.predictor if isinstance(earlier, cls) else None
+        is_a_column = not isinstance(options.validation, int | float | None)
+        marked = read_marks(problem, options.validation, "validation") if is_a_column else None
+        if cluster_of(train.predictors):
+            check_suits_cluster(options)
+        with coder(train.predictors, options.n_jobs) as code:
+            boosted = fit_boosting(train, options, marked, start, code)
         loss = boosted.settings.loss
         shown = boosted.settings.replace(loss=saved_name(loss))
         if marked is not None and not isinstance(options.validation, str):
@@ -121,13 +128,22 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         return super()._scored(dataset, threshold).under(self._loss())
 
     def _with_test_scores(self, test: Dataset, loss: Loss) -> BoostDetails:
-        details = replace(self._fitted.details, test_r2=loss.r2(Target.of(test), self._raw_scores(test)))
-        metric = {"squared_error": "r2", "log_loss": "mcfadden_r2"}.get(
-            loss.name, "deviance_r2" if getattr(loss, "power", 0) else None
-        )
+        raw = kept(self._raw_scores(test))
+        details = replace(self._fitted.details, test_r2=loss.r2(Target.of(test), raw))
+        metric = "deviance_r2" if getattr(loss, "power", 0) else _METRIC_OF_R2.get(loss.name)
         if metric is None or (test.offset is not None and metric != "deviance_r2"):
             return details
-        return replace(details, test_interval=measure(metric, self._scored(test)).interval())
+        scored = self._scored_from(test, raw).under(loss)
+        return replace(details, test_interval=scored.together(partial(_interval_of, metric)))
+
+    def _own_problem(self) -> Problem:
+        """Explanations and pictures work on rows in this process, so from a cluster they get a sample."""
+        problem = super()._own_problem()
+        return self._sampled_problem if is_remote(problem.train.y) else problem
+
+    @cached_property
+    def _sampled_problem(self) -> Problem:
+        return sampled(super()._own_problem())
 
     def _path(self) -> Curves | None:
         return loss_curves(self._fitted, self._loss(), self._problem)
@@ -143,16 +159,8 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         }
 
 
-def _boost_in_place(
-    data: Dataset, options: BoostOptions, marked: Bools | None, start: Ensemble | None
-) -> Boosted:
-    if (pieces := cluster_of(data.predictors)) is None:
-        return fit_boosting(data, options, marked, start)
-    from weald.cluster.boosting import ClusterShards
-
-    check_suits_cluster(options)
-    with ClusterShards(pieces, options.n_jobs) as shards:
-        return fit_boosting(data, options, marked, start, shards.code)
+def _interval_of(metric: str, scored: Scored) -> tuple[float, float]:
+    return measure(metric, scored).interval()
 
 
 def check_suits_cluster(options: BoostOptions) -> None:
@@ -162,11 +170,3 @@ def check_suits_cluster(options: BoostOptions) -> None:
             f"The {loss.name} loss needs all the rows in one process, so it cannot be fitted on a cluster. "
             "These can: squared_error, log_loss, exponential, poisson, gamma and tweedie."
         )
-
-
-def _marked_rows(problem: Problem, validation: Any) -> Bools | None:
-    if validation is None or isinstance(validation, int | float):
-        return None
-    training = np.zeros(problem.table.n_rows, np.bool_)
-    training[problem.train.source_rows] = True
-    return read_indicator(problem.table, validation, "validation", training)[problem.train.source_rows]

@@ -4,7 +4,6 @@ import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
-from weald.data.predictors import Predictors
 from weald.data.problem import Problem
 from weald.learners.boosting.details import BoostDetails
 from weald.learners.losses.base import Loss, Target
@@ -13,7 +12,7 @@ from weald.model.fitted import Fitted
 from weald.model.predictor import with_offset
 from weald.present.curves import Curves
 
-_POINTS_ON_A_PATH, _ROWS_ON_A_PATH = 60, 100_000
+_POINTS_ON_A_PATH = 60
 _LOSS_LABELS = {
     "squared_error": "Half the mean squared error",
     "log_loss": "Log loss",
@@ -45,10 +44,8 @@ def loss_curves(
 
 def _curve(ensemble: Ensemble, loss: Loss, rows: Dataset, sizes: Ints) -> Floats:
     """From evenly spaced rows, read once, at evenly spaced sizes."""
-    rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ROWS_ON_A_PATH)))
+    rows = rows.sample()
     predictors, target = rows.predictors, Target.of(rows)
-    if predictors.pieces is not None:
-        predictors = Predictors(predictors.schema, predictors.block())
     points = np.unique(np.linspace(0, ensemble.n_rounds, _POINTS_ON_A_PATH).round().astype(int)).tolist()
     totals = [
         loss.total(target, with_offset(raw, rows.offset)) for raw in ensemble.staged(predictors, points)

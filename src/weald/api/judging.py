@@ -4,13 +4,18 @@ from typing import Any
 
 from weald.analysis.evaluation import Assessment, assess
 from weald.api.evaluation import Evaluation
+from weald.api.large import left_in_place
 from weald.api.predicting import Predicting
+from weald.arrays import Floats
 from weald.data.dataset import Dataset
+from weald.data.remote import piecewise
 from weald.data.table import Data, to_table
-from weald.errors import DataError, SettingError, counted
+from weald.errors import SettingError, counted
 from weald.learners.metrics.scored import Scored
+from weald.learners.scores import raw_scores
 from weald.model.fitted import D, P
 from weald.model.links import class_probabilities, inverse_link
+from weald.runtime.threads import thread_count
 from weald.settings.evaluation import EvaluationSettings
 from weald.settings.reading import NewRows
 
@@ -35,6 +40,7 @@ class Judging(Predicting[P, D]):
         ----------
         data : path, table or array, optional
             Default: the test rows of the fit, or failing those its training rows.
+            A Dask DataFrame is scored on the current cluster.
         threshold : float
             The probability from which the positive class of two is predicted.
         y, weights, offset, exposure, event : str or array, optional
@@ -61,27 +67,36 @@ class Judging(Predicting[P, D]):
                     "Only threshold applies to the rows of the fit. Give evaluate its data too."
                 )
             return self._evaluate_own_rows(threshold)
-        table = to_table(data, NewRows.from_keywords(reading))
-        dataset = self._dataset(table, y, **roles)
-        if len(dataset) == 0:
-            raise DataError(f"No row has one of the model's classes of {dataset.outcome.name!r}. Check y.")
+        how_to_read = NewRows.from_keywords(reading)
+        with left_in_place(data, how_to_read) as data:
+            table = to_table(data, how_to_read)
+            dataset = self._dataset(table, y, **roles)
+            assessment = self._evaluation(dataset, threshold)
         unscored = counted(table.n_rows - len(dataset), "row")
         note = f"left out {unscored} with no outcome, a class that the model lacks, or no weight or exposure"
-        notes = [note] if len(dataset) < table.n_rows else []
-        return Evaluation(self._evaluation(dataset, threshold), "row", notes, table.library)
+        return Evaluation(assessment, "row", [note] if len(dataset) < table.n_rows else [], table.library)
 
     def _evaluate_own_rows(self, threshold: float) -> Evaluation:
-        assessment = self._evaluation(self._dataset(None), threshold)
-        if self._own_problem().test:
+        problem = self._problem or self._own_problem()  # All the rows, even if they are on a cluster.
+        assessment = self._evaluation(problem.test or problem.train, threshold)
+        if problem.test:
             return Evaluation(assessment, "test row", [], self._library)
         note = "warning: these rows trained the model, so the scores flatter it"
         return Evaluation(assessment, "training row", [note], self._library)
 
     def _evaluation(self, dataset: Dataset, threshold: float = 0.5) -> Assessment:
-        return assess(self._scored(dataset, threshold))
+        return self._scored(dataset, threshold).together(assess)
+
+    def _raw_scores(self, dataset: Dataset) -> Floats:
+        return raw_scores(
+            self._fitted.predictor, dataset.predictors, dataset.offset, thread_count(self.n_jobs)
+        )
 
     def _scored(self, dataset: Dataset, threshold: float = 0.5) -> Scored:
-        link, raw = self._fitted.predictor.link, self._raw_scores(dataset)
+        return self._scored_from(dataset, self._raw_scores(dataset), threshold)
+
+    def _scored_from(self, dataset: Dataset, raw: Floats, threshold: float = 0.5) -> Scored:
+        link = self._fitted.predictor.link
         if dataset.outcome.classes:
-            return Scored(dataset, class_probabilities(link, raw), threshold)
-        return Scored(dataset, inverse_link(link, raw), power=1 if link == "log" else None)
+            return Scored(dataset, piecewise(class_probabilities, link, raw), threshold)
+        return Scored(dataset, piecewise(inverse_link, link, raw), power=1 if link == "log" else None)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from weald.data.pieces import Job, Result
+from weald.data.pieces import Job, Result, cluster_of
+from weald.data.predictors import Predictors
 from weald.data.streaming import in_pieces, table_blocks
 from weald.data.table import Data, Table, is_dask
 from weald.errors import SettingError
@@ -63,10 +64,25 @@ def left_in_place(data: Data, options: Reading, streams: bool = False) -> Iterat
         from weald.cluster.session import current_client
         from weald.cluster.tables import pieces_on
 
-        reading = Reading(**options.values_for(Reading))  # Workers get these, without any array among them.
+        # Workers get these, so no array may be among them.
+        reading = options if isinstance(options, NewRows) else Reading(**options.values_for(Reading))
         pieces = pieces_on(current_client(), data, reading)
         with pieces.held():
             yield pieces.as_table()
+
+
+@contextlib.contextmanager
+def coder(predictors: Predictors, n_jobs: int | None) -> Iterator[Callable[..., Any]]:
+    """`code_table`, or a stand-in that keeps the codes on the predictors' cluster until the block ends."""
+    if (pieces := cluster_of(predictors)) is None:
+        from weald.engine.wide.coding import code_table
+
+        yield code_table
+        return
+    from weald.cluster.boosting import ClusterShards
+
+    with ClusterShards(pieces, n_jobs) as shards:
+        yield shards.code
 
 
 def each_block(name: str, reading: Reading, job: Job[Result]) -> Iterator[tuple[Result, Table]]:

@@ -10,20 +10,23 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from weald.arrays import Floats
 from weald.cluster.pieces import ClusterPieces
-from weald.cluster.session import ClusterError, holding, patiently, result_of, workers_of
-from weald.cluster.shard import Report, ShardKeeper, code_piece
+from weald.cluster.session import ClusterError, holding, patiently, result_of, wait_for, workers_of
+from weald.cluster.shard import Report, ShardKeeper, code_piece, join_outsets
+from weald.cluster.store import Divided
 from weald.data.predictors import Predictors
+from weald.data.remote import piecewise, together
 from weald.engine.trees import Trees
-from weald.engine.wide.coding import choose_coding
+from weald.engine.wide.coding import Coding, choose_coding
 from weald.engine.wide.layout import lay_out_parts
-from weald.errors import DataError, SettingError
+from weald.engine.wide.state import Shard
+from weald.errors import SettingError
 from weald.learners.boosting.run import Outset, Recipe
 from weald.runtime.threads import checkpoint, thread_count
 
@@ -37,34 +40,78 @@ class _Lost(Exception):
 
 
 class _Crew:
-    """The shards of one division of the rows."""
+    """The shards of one division of the rows: whole parts for each worker, in proportion to its threads."""
 
-    def __init__(self, client: Any, rows: dict[str, range]) -> None:
-        self.client, self.rows = client, rows
-        self.futures: list[Any] = []
-        self.keepers: list[Any] = []
+    def __init__(self, client: Any, n_rows: int) -> None:
+        self.client, self._threads = client, workers_of(client)
+        starts = lay_out_parts(n_rows)
+        shares = np.cumsum([0, *self._threads.values()]) / sum(self._threads.values())
+        bounds = starts[np.round(shares * (len(starts) - 1)).astype(np.int64)].tolist()
+        ranges = itertools.starmap(range, itertools.pairwise(bounds))
+        self.rows = {worker: rows for worker, rows in zip(self._threads, ranges, strict=True) if rows}
+        self._futures: list[Any] = []
+        self._keepers: list[Any] = []
+
+    def take_up(self, coding: Coding, codes: Divided, n_jobs: int | None) -> None:
+        """Make the shards, each from the coded pieces that have its rows."""
+        with self._shares_of(codes) as shares:
+            for (worker, rows), share in zip(self.rows.items(), shares, strict=True):
+                shard = Shard(rows.start, len(codes)) if len(self.rows) > 1 else None
+                n_threads = min(self._threads[worker], thread_count(n_jobs or self._threads[worker]))
+                arguments = coding, shard, n_threads, *share
+                self._futures.append(
+                    self.client.submit(ShardKeeper, *arguments, actor=True, workers=[worker])
+                )
+            try:
+                self._keepers = [result_of(self.client, future, self._check) for future in self._futures]
+            except RuntimeError as error:  # It was made, and lost before it could be fetched.
+                raise _Lost from error
+
+    def open(self, number: int, recipe: Recipe, outsets: Divided, others: list[int]) -> list[Report]:
+        with self._shares_of(outsets) as shares, contextlib.ExitStack() as stack:
+            futures = []
+            for worker, share in zip(self.rows, shares, strict=True):
+                futures.append(self.client.submit(join_outsets, *share, workers=[worker], pure=False))
+                stack.callback(futures[-1].release)
+            for future in futures:
+                wait_for(self.client, future, self._check)
+            return self.call("open", [(number, recipe, future.key, others) for future in futures])
+
+    def call_all(self, method: str, *arguments: Any) -> list[Any]:
+        return self.call(method, [arguments] * len(self.rows))
 
     def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Call every shard at once, each with its own arguments."""
         checkpoint()
         try:
-            methods = [getattr(keeper, method) for keeper in self.keepers]
+            methods = [getattr(keeper, method) for keeper in self._keepers]
         except RuntimeError as error:  # Dask's word for an actor that it knows to be lost.
             raise _Lost from error
         try:
             calls = [call(*own) for call, own in zip(methods, arguments, strict=True)]
-            return [patiently(call.result, self.check) for call in calls]
+            return [patiently(call.result, self._check) for call in calls]
         except (OSError, CancelledError) as error:
             raise _Lost from error
 
-    def check(self) -> None:
-        is_whole = self.rows.keys() <= workers_of(self.client).keys()
-        if not is_whole or (self.keepers and any(future.status != "finished" for future in self.futures)):
-            raise _Lost
-
     def dismiss(self) -> None:
         with contextlib.suppress(OSError, AttributeError):  # The scheduler may have gone too.
-            self.client.cancel(self.futures)
+            self.client.cancel(self._futures)
+
+    @contextlib.contextmanager
+    def _shares_of(self, values: Divided) -> Iterator[list[tuple[Any, ...]]]:
+        """For each shard: which rows it takes of each piece that has some, and then those pieces' futures."""
+        spans = values.spans().values()
+        with holding(self.client, list(values.tasks().values())) as futures:
+            shares = []
+            for rows in self.rows.values():
+                cuts = [_common_rows(rows, span) for span in spans]
+                shares.append((tuple(filter(None, cuts)), *itertools.compress(futures, cuts)))
+            yield shares
+
+    def _check(self) -> None:
+        is_whole = self.rows.keys() <= workers_of(self.client).keys()
+        if not is_whole or (self._keepers and any(future.status != "finished" for future in self._futures)):
+            raise _Lost
 
 
 class ClusterShards:
@@ -73,37 +120,46 @@ class ClusterShards:
     def __init__(self, pieces: ClusterPieces, n_jobs: int | None) -> None:
         self._pieces, self._n_jobs, self._lock = pieces, n_jobs, threading.Lock()
         self._crew: _Crew | None = None
-        self._checksums: dict[int, int] = {}
-        self._numbers = itertools.count()
-        self.runs: weakref.WeakValueDictionary[int, _ClusterRun] = weakref.WeakValueDictionary()
+        self._numbers, self._exits = itertools.count(), contextlib.ExitStack()
+        self._runs: weakref.WeakValueDictionary[int, _ClusterRun] = weakref.WeakValueDictionary()
 
     def __enter__(self) -> Self:
+        self._exits.enter_context(self._pieces.held())
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.give_up(self._crew)
+        with self._exits:
+            self.give_up(self._crew)
 
     def code(self, predictors: Predictors, max_bins: int | str | None, _: int) -> Self:
         """As `code_table`. The workers code their rows when the first run needs them."""
-        self._predictors, self._coding = predictors, choose_coding(predictors, max_bins, 1)
+        in_place = self._pieces.in_place(predictors)
+        if max_bins is None:  # Every value would come to this process as the limit of a bin.
+            _check_codes(predictors, together(_count_values, piecewise(_distinct_values, in_place)))
+        self._coding = choose_coding(predictors, max_bins, 1)
+        self._codes: Any = piecewise(code_piece, self._coding, in_place, 1)
         self.columns = self._coding.columns
-        if (n_codes := self.columns["n_codes"]).sum() > MOST_CODES:
-            variable = predictors.schema.variables[n_codes.argmax()]
-            remedy = "Exclude it, or pool its rare levels" if variable.has_levels else "Give max_bins=255"
-            raise SettingError(
-                f"On a cluster the predictors may have {MOST_CODES:,} bins and levels in all. These have "
-                f"{n_codes.sum():,}, of which {variable.name!r} has {n_codes.max() - 1:,}. {remedy}."
-            )
+        _check_codes(predictors, self.columns["n_codes"] - 1)
         return self
 
     def open_run(self, recipe: Recipe, outset: Callable[[], Outset]) -> "_ClusterRun":
         number = next(self._numbers)
-        run = self.runs[number] = _ClusterRun(self, number, recipe, outset)
+        run = self._runs[number] = _ClusterRun(self, number, recipe, outset)
         return run
+
+    def begin(self, crew: _Crew, number: int, recipe: Recipe, outset: Outset) -> list[Report]:
+        return crew.open(number, recipe, self._codes.alongside(outset, Outset.cut), list(self._runs))
 
     def crew(self) -> _Crew:
         with self._lock:
-            self._crew = self._crew or self._new_crew()
+            if self._crew is None:
+                crew = _Crew(self._pieces.client, len(self._codes))
+                try:
+                    crew.take_up(self._coding, self._codes, self._n_jobs)
+                except BaseException:
+                    crew.dismiss()
+                    raise
+                self._crew = crew
             return self._crew
 
     def give_up(self, crew: _Crew | None) -> None:
@@ -111,37 +167,6 @@ class ClusterShards:
             if crew is not None and crew is self._crew:
                 self._crew = None
                 crew.dismiss()
-
-    def _new_crew(self) -> _Crew:
-        client, predictors, n_rows = self._pieces.client, self._predictors, len(self._predictors)
-        threads = workers_of(client)
-        crew = _Crew(client, _divide(n_rows, threads))
-        tasks = self._pieces.tasks_on(predictors, partial(code_piece, self._coding), range(n_rows))
-        try:
-            with holding(client, list(tasks.values())) as coded:
-                for worker, rows in crew.rows.items():
-                    own = [
-                        piece
-                        for piece, span in zip(coded, tasks, strict=True)
-                        if span.start < rows.stop and rows.start < span.stop
-                    ]
-                    n_threads = min(threads[worker], thread_count(self._n_jobs or threads[worker]))
-                    arguments = self._coding, rows, n_rows, n_threads, *own
-                    crew.futures.append(client.submit(ShardKeeper, *arguments, actor=True, workers=[worker]))
-                crew.keepers = [_keeper(crew, future) for future in crew.futures]
-            self._check_rows(crew)
-        except BaseException:
-            crew.dismiss()
-            raise
-        return crew
-
-    def _check_rows(self, crew: _Crew) -> None:
-        """Dask makes a lost partition again, which gives other rows if it was shuffled or drawn at random."""
-        for checksums in crew.call("checksums", [()] * len(crew.rows)):
-            if any(self._checksums.setdefault(start, found) != found for start, found in checksums.items()):
-                raise DataError(
-                    "The rows changed when they were computed again. Write them to Parquet first."
-                )
 
 
 class _ClusterRun:
@@ -156,9 +181,10 @@ class _ClusterRun:
 
     @property
     def scores(self) -> Floats:
+        """They come to this process, so this is only for a caller that has the rows' outcomes here too."""
         if self._crew is not None:
             with contextlib.suppress(_Lost):
-                return np.hstack(self._crew.call("scores", [(self._number,)] * len(self._crew.rows)))
+                return np.hstack(self._crew.call_all("scores", self._number))
         scores: Floats = self._outset()().scores
         return scores
 
@@ -175,14 +201,11 @@ class _ClusterRun:
     def _next_round(self) -> tuple[list[Trees], list[float]]:
         for _ in range(_MOST_LOSSES_IN_A_ROUND):
             try:
-                crew = self._joined()
+                if (crew := self._shards.crew()) is not self._crew:
+                    self._crew = crew
+                    self._reports = self._shards.begin(crew, self._number, self._recipe, self._outset()())
                 while True:
-                    with np.errstate(all="ignore"):  # Entries that no step reads hold anything.
-                        totals = [
-                            reduce(np.add, shares)
-                            for shares in zip(*(r.sums for r in self._reports), strict=True)
-                        ]
-                    self._reports = crew.call("resume", [(self._number, totals)] * len(crew.rows))
+                    self._reports = crew.call_all("resume", self._number, _totals(self._reports))
                     if self._reports[0].finished:
                         return self._reports[0].finished
             except _Lost:
@@ -193,28 +216,35 @@ class _ClusterRun:
             "memory. Add workers, or give each more."
         )
 
-    def _joined(self) -> _Crew:
-        """The crew, with this run open on each of its shards."""
-        if (crew := self._shards.crew()) is not self._crew:
-            self._crew, outset, others = crew, self._outset()(), list(self._shards.runs)
-            shares = [outset.cut(slice(rows.start, rows.stop)) for rows in crew.rows.values()]
-            self._reports = crew.call(
-                "open", [(self._number, self._recipe, share, others) for share in shares]
-            )
-        return crew
+
+def _totals(reports: list[Report]) -> list[Any]:
+    with np.errstate(all="ignore"):  # Entries that no step reads hold anything.
+        return [reduce(np.add, shares) for shares in zip(*(report.sums for report in reports), strict=True)]
 
 
-def _keeper(crew: _Crew, future: Any) -> Any:
-    try:
-        return result_of(crew.client, future, crew.check)
-    except RuntimeError as error:  # It was made, and lost before it could be fetched.
-        raise _Lost from error
+def _common_rows(rows: range, piece: range) -> slice | None:
+    """Counted from the start of the piece."""
+    start, stop = max(rows.start, piece.start), min(rows.stop, piece.stop)
+    return slice(start - piece.start, stop - piece.start) if start < stop else None
 
 
-def _divide(n_rows: int, threads: dict[str, int]) -> dict[str, range]:
-    """Whole parts for each worker, in proportion to its threads. With few parts, some get none."""
-    starts = lay_out_parts(n_rows)
-    shares = np.cumsum([0, *threads.values()]) / sum(threads.values())
-    bounds = starts[np.round(shares * (len(starts) - 1)).astype(np.int64)].tolist()
-    ranges = itertools.starmap(range, itertools.pairwise(bounds))
-    return {worker: rows for worker, rows in zip(threads, ranges, strict=True) if rows}
+def _distinct_values(predictors: Predictors) -> Any:
+    """A table of one row, so that those of all the pieces can be joined. A cell holds a column's values."""
+    values = np.empty((1, predictors.n_columns), object)
+    for j in range(predictors.n_columns):
+        values[0, j] = np.unique(predictors.column(j))[: MOST_CODES + 1]
+    return values
+
+
+def _count_values(by_piece: Any) -> Any:
+    return np.array([np.count_nonzero(~np.isnan(np.unique(np.concatenate(cells)))) for cells in by_piece.T])
+
+
+def _check_codes(predictors: Predictors, n_bins: Any) -> None:
+    if n_bins.sum() > MOST_CODES:
+        variable = predictors.schema.variables[n_bins.argmax()]
+        remedy = "Exclude it, or pool its rare levels" if variable.has_levels else "Give max_bins=255"
+        raise SettingError(
+            f"On a cluster the predictors may have {MOST_CODES:,} bins and levels in all. These have "
+            f"more, of which {variable.name!r} has at least {n_bins.max():,}. {remedy}."
+        )

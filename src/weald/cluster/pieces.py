@@ -4,11 +4,11 @@ import contextlib
 import io
 import pickle
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -17,15 +17,28 @@ from dask import delayed
 from dask.utils import format_bytes
 
 from weald.cluster.session import ClusterError, holding, results_of, workers_of
-from weald.data.pieces import Job, PieceMatrix, Pieces, Result, among, read_piece
+from weald.cluster.store import Divided, Given, Kept, Store, Whole
+from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece
 from weald.data.predictors import Predictors
+from weald.data.remote import each_piece, piecewise
 from weald.data.source import Source
-from weald.data.table import Library, Table, to_table
+from weald.data.table import Library, Table, is_dask, to_table
 from weald.errors import DataError
 from weald.runtime.progress import Progress
+from weald.runtime.threads import blocks
+
+ROWS_CHANGED = "The rows changed when they were computed again. Write them to Parquet first."
 
 _BYTES_PER_CELL = 24
 """What a worker needs for a cell of a whole table: the cell, its float, and a learner's copies and codes."""
+_ROWS_CHECKED = 16
+
+
+class _Likeness(NamedTuple):
+    """Dask makes a lost partition again, which gives other rows if it was shuffled or drawn at random."""
+
+    n_rows: int
+    checksum: int
 
 
 class ClusterPieces(Pieces):
@@ -35,6 +48,7 @@ class ClusterPieces(Pieces):
     """
 
     is_on_cluster = True
+    row_numbers: Divided
 
     def __init__(
         self,
@@ -46,43 +60,54 @@ class ClusterPieces(Pieces):
         files: Any = None,
     ) -> None:
         self.client, self.names, self.source, self.library = client, names, source, library
-        self._recipes = self._parts = recipes
-        self._files = files
+        self._store, self._files = Store(client, recipes), files
+        self._tables: Divided | None = None
         self._whole_key = f"table-{uuid.uuid4().hex}"  # So that work spread at the same time shares one copy.
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        try:
-            with holding(self.client, self._recipes) as self._parts:
-                self.starts = np.cumsum([0, *results_of(self.client, list(map(delayed(len), self._parts)))])
-                yield
-        finally:
-            self._parts = self._recipes
+        with self._store.held():
+            if self._tables is None:
+                self._take_stock()
+            yield
 
-    def each_column(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+    def each_column(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
         """A worker gathers each column. They take one at a time, to bound their memory."""
-        results, n_workers = [], len(workers_of(self.client))
-        for first in range(0, len(names), n_workers):
-            tasks = [
-                delayed(Task(job, self.source, int(self.starts[-1])))(self._column(name))
-                for name in names[first : first + n_workers]
-            ]
-            results += results_of(self.client, tasks)
+        results, store = [], self._store
+        with self.held(), holding(self.client, list(map(_whole_task, per_row))) as futures:
+            shared = [Whole(store, partial(_whole_task, future)) for future in futures]
+            for wave in blocks(len(names), len(workers_of(self.client))):
+                tasks = [store.joined(job, (self._columns([name]), *shared)).whole() for name in names[wave]]
+                results += results_of(self.client, tasks)
         return results
 
-    def each_piece(
-        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
+    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+        return each_piece(job, self._tables)
+
+    def by_piece(
+        self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]
     ) -> list[Result]:
-        return results_of(self.client, list(self._tasks(job_for).values()))
+        return self._work_on(predictors, work, per_row).fetch()
 
     def tasks_on(self, predictors: Predictors, work: Callable[..., Any], *per_row: Any) -> dict[range, Any]:
-        """The delayed tasks of `predictors.by_piece`, each under the positions of its rows among theirs."""
+        """While `held`: the tasks of `by_piece`, each under the positions of its rows."""
+        results = self._work_on(predictors, work, per_row)
+        return dict(zip(results.spans().values(), results.tasks().values(), strict=True))
+
+    def in_place(self, predictors: Predictors) -> Any:
+        """The predictors as a remote value, whose pieces are `Predictors` in memory."""
+        rows: Any = predictors.rows
         matrix: Any = predictors.matrix
-        tasks = self._tasks(partial(matrix.job_for, work, predictors.rows, 1, per_row))
-        return {
-            range(*among(predictors.rows, rows).indices(len(predictors))): task
-            for rows, task in tasks.items()
-        }
+        if not isinstance(rows, Divided):
+            within = piecewise(_positions, self._tables)
+            rows = within if rows is None else within[rows]
+        return piecewise(predictors_in, rows, self._tables, matrix.schema, matrix.dtype)
+
+    def whole(self, table: Table, given: Sequence[Any]) -> list[Any]:
+        """A table of the columns that some roles name, and then the roles, to be gathered on one worker."""
+        names = dict.fromkeys(table.find(value) for value in given if isinstance(value, str))
+        values = [Whole(self._store, partial(delayed, value)) if is_dask(value) else value for value in given]
+        return [self._columns(list(names)), *values]
 
     def spread(
         self, work: Callable[[Any], Result], items: Sequence[Any], progress: Progress | None
@@ -91,25 +116,36 @@ class ClusterPieces(Pieces):
         self._check_room()
         packed = io.BytesIO()
         _Packer(packed).dump(work)
-        shared = delayed(packed.getvalue()), delayed(_join)(*self._parts, dask_key_name=self._whole_key)
-        tasks = [delayed(_Errand(item, self.source))(*shared) for item in items]
-        return results_of(self.client, tasks, progress)
+        with self.held():
+            whole = delayed(_join)(*self._store.partitions().values(), dask_key_name=self._whole_key)
+            shared = delayed(packed.getvalue()), whole
+            tasks = [delayed(_Errand(item, self.source))(*shared) for item in items]
+            return results_of(self.client, tasks, progress)
 
     @property
     def n_threads(self) -> int:
         return sum(workers_of(self.client).values())
 
-    def _tasks(self, job_for: Callable[[range], Job[Result] | None]) -> dict[range, Any]:
-        spans = starmap(range, pairwise(self.starts.tolist()))
-        return {
-            rows: delayed(Task(job, self.source.from_row(rows.start), len(rows)))(part)
-            for rows, part in zip(spans, self._parts, strict=True)
-            if rows and (job := job_for(rows))
-        }
+    def _take_stock(self) -> None:
+        store = self._store
+        likenesses = store.results(lambda: list(map(delayed(_likeness), store.partitions().values())))
+        self.starts = starts = np.cumsum([0, *(likeness.n_rows for likeness in likenesses)])
+        sources = Given(store, starts, {k: self.source.from_row(int(row)) for k, row in enumerate(starts)})
+        expected = Given(store, starts, dict(enumerate(likenesses)))
+        self._tables = piecewise(_checked_table, Kept(store, starts, store.partitions), sources, expected)  # type: ignore[assignment]
+        self.row_numbers = piecewise(_numbers, sources.alongside(range(starts[-1])))
 
-    def _column(self, name: str) -> Any:
-        position = self.names.index(name)
-        return delayed(_join)(*(delayed(_select)(part, position) for part in self._parts))
+    def _work_on(self, predictors: Predictors, work: Callable[..., Any], per_row: Sequence[Any]) -> Divided:
+        pieces = self.in_place(predictors)
+        return self._store.piecewise(work, (pieces, 1, *map(pieces.alongside, per_row)))
+
+    def _columns(self, names: list[str]) -> Whole:
+        def task() -> Any:
+            parts, positions = self._store.partitions().values(), list(map(self.names.index, names))
+            return delayed(_join)(*(delayed(_select)(part, positions) for part in parts))
+
+        joined = Whole(self._store, task) if names else None
+        return self._store.joined(_whole_table, (joined, self.source, int(self.starts[-1])))
 
     def _check_room(self) -> None:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -131,7 +167,7 @@ class Task:
 
     def __call__(self, part: Any) -> Any:
         if len(part) != self.n_rows:
-            raise DataError("The rows changed when they were computed again. Write them to Parquet first.")
+            raise DataError(ROWS_CHANGED)
         return self.job(_as_table(part, self.source))
 
 
@@ -166,12 +202,47 @@ class _Unpacker(pickle.Unpickler):
         return self._matrices[key]
 
 
+def _likeness(part: Any) -> _Likeness:
+    """Files and tables that were sent come as Arrow, and their rows keep their order."""
+    if isinstance(part, pa.Table):
+        return _Likeness(len(part), 0)
+    cells = part.iloc[:: max(1, len(part) // _ROWS_CHECKED)].to_numpy(object).flat
+    plain = [cell for cell in cells if isinstance(cell, str | int | float)]
+    return _Likeness(len(part), zlib.crc32(ascii(plain).encode()))
+
+
+def _checked_table(part: Any, source: Source, expected: _Likeness) -> Table:
+    if _likeness(part) != expected:
+        raise DataError(ROWS_CHANGED)
+    return _as_table(part, source)
+
+
 def _as_table(part: Any, source: Source) -> Table:
-    return replace(to_table(part), source=source)
+    return replace(to_table(part), source=source, index=None)
 
 
-def _select(part: Any, position: int) -> Any:
-    return part.select([position]) if isinstance(part, pa.Table) else part.iloc[:, [position]]
+def _positions(table: Table) -> Any:
+    return np.arange(table.n_rows)
+
+
+def _numbers(rows: range) -> Any:
+    return np.arange(rows.start, rows.stop)
+
+
+def _whole_table(columns: Any, source: Source, n_rows: int) -> Table:
+    if columns is None:
+        return Table([], n_rows, [].__getitem__, source=source)
+    if len(columns) != n_rows:
+        raise DataError(ROWS_CHANGED)
+    return _as_table(columns, source)
+
+
+def _whole_task(value: Any) -> Any:
+    return value.whole() if isinstance(value, Divided) else delayed(value)
+
+
+def _select(part: Any, positions: list[int]) -> Any:
+    return part.select(positions) if isinstance(part, pa.Table) else part.iloc[:, positions]
 
 
 def _join(*parts: Any) -> Any:

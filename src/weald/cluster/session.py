@@ -108,9 +108,23 @@ def results_of(client: Any, tasks: Sequence[Any], progress: Progress | None = No
 
 
 def result_of(client: Any, future: Any, check: Callable[[], object] | None = None) -> Any:
-    try:
-        patiently(partial(distributed.wait, future), check or partial(workers_of, client))
+    wait_for(client, future, check)
+    with _explaining_losses():
         return future.result(time_limit())
+
+
+def wait_for(client: Any, future: Any, check: Callable[[], object] | None = None) -> None:
+    """Until a task is done, leaving its result on its worker. Its error is raised here."""
+    with _explaining_losses():
+        patiently(partial(distributed.wait, future), check or partial(workers_of, client))
+        if future.status == "error":
+            future.result(time_limit())
+
+
+@contextlib.contextmanager
+def _explaining_losses() -> Iterator[None]:
+    try:
+        yield
     except KilledWorker as error:
         raise ClusterError(
             "Several workers died on the same task, most likely for want of memory. Give each more, or use "

@@ -4,10 +4,12 @@ The loop pauses whenever it needs sums over all the rows. Every shard gets the s
 finds the same splits, and none has to be told them.
 """
 
-import zlib
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import distributed
+import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Bytes
@@ -21,12 +23,6 @@ from weald.learners.boosting.run import Outset, Recipe, Run
 Sums = list[NDArray[Any]]
 
 
-class CodedPiece(NamedTuple):
-    rows: range
-    stores: list[Bytes]
-    checksum: int
-
-
 class Report(NamedTuple):
     """A shard's share of the next sums. The first adds the trees and held loss of a round just ended."""
 
@@ -34,37 +30,44 @@ class Report(NamedTuple):
     finished: tuple[list[Trees], list[float]] | None
 
 
-def code_piece(coding: Coding, predictors: Predictors, n_threads: int, rows: range) -> CodedPiece:
-    stores = stores_of(coding.table_of(predictors, n_threads))
-    return CodedPiece(rows, stores, zlib.crc32(stores[0].data))
+def code_piece(coding: Coding, predictors: Predictors, n_threads: int) -> list[Bytes]:
+    return stores_of(coding.table_of(predictors, n_threads))
+
+
+def join_outsets(cuts: Sequence[slice], *pieces: Outset) -> Outset:
+    """A shard's outset, from the rows that it takes of each of some pieces."""
+    own = [piece.cut(rows) for piece, rows in zip(pieces, cuts, strict=True)]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(piece, name) for piece in own], axis=-1)
+        for name, values in vars(own[0]).items()
+        if isinstance(values, np.ndarray)
+    }
+    return replace(own[0], **arrays)
 
 
 class ShardKeeper:
     """A Dask actor. Its runs, such as the folds of a cross-validation, share one table."""
 
     def __init__(
-        self, coding: Coding, rows: range, n_rows_in_all: int, n_threads: int, *pieces: CodedPiece
+        self, coding: Coding, shard: Shard | None, n_threads: int, cuts: Sequence[slice], *pieces: list[Bytes]
     ) -> None:
-        self._table, self._shard = coding.empty_table(len(rows)), Shard(rows.start, n_rows_in_all)
-        self._n_threads, self._checksums = n_threads, {piece.rows.start: piece.checksum for piece in pieces}
+        """With no `shard` it holds all the rows, and has no need to pause within a round."""
+        self._table = coding.empty_table(sum(rows.stop - rows.start for rows in cuts))
+        self._shard, self._n_threads = shard, n_threads
         self._runs: dict[int, tuple[Run, Generator[Report, Sums, None]]] = {}
-        own_stores = stores_of(self._table)
-        for piece in pieces:
-            common = range(max(rows.start, piece.rows.start), min(rows.stop, piece.rows.stop))
-            for own, given in zip(own_stores, piece.stores, strict=True):
-                own[common.start - rows.start :][: len(common)] = given[common.start - piece.rows.start :][
-                    : len(common)
-                ]
+        for store, *parts in zip(stores_of(self._table), *pieces, strict=True):
+            np.concatenate([part[rows] for part, rows in zip(parts, cuts, strict=True)], out=store)
 
-    def checksums(self) -> dict[int, int]:
-        return self._checksums
-
-    def open(self, number: int, recipe: Recipe, outset: Outset, others: Collection[int]) -> Report:
-        """Begin a run, and forget the earlier ones but for `others`."""
+    def open(self, number: int, recipe: Recipe, outset_key: str, others: Collection[int]) -> Report:
+        """Begin a run, and forget the earlier ones but for `others`. A task has left its outset here."""
         self._runs = {other: run for other, run in self._runs.items() if other in others}
+        outset = distributed.get_worker().data[outset_key]
         run = Run(self._table, recipe, outset, self._n_threads, shard=self._shard)
-        self._runs[number] = run, _reports(run, tells_trees=self._shard.first_row == 0)
-        return next(self._runs[number][1])
+        reports = (
+            _shard_reports(run, tells_trees=self._shard.first_row == 0) if self._shard else _whole_rounds(run)
+        )
+        self._runs[number] = run, reports
+        return next(reports)
 
     def resume(self, number: int, totals: Sums) -> Report:
         return self._runs[number][1].send(totals)
@@ -73,7 +76,7 @@ class ShardKeeper:
         return self._runs[number][0].scores
 
 
-def _reports(run: Run, tells_trees: bool) -> Generator[Report, Sums, None]:
+def _shard_reports(run: Run, tells_trees: bool) -> Generator[Report, Sums, None]:
     """It goes straight on to the next round's first pause, which leaves the scores alone and saves a trip."""
     finished = None
     while True:
@@ -86,3 +89,10 @@ def _reports(run: Run, tells_trees: bool) -> Generator[Report, Sums, None]:
                 for own, total in zip(sums, totals, strict=True):
                     own[...] = total
         finished = run.take_trees(), held_loss
+
+
+def _whole_rounds(run: Run) -> Generator[Report, Sums, None]:
+    yield Report([], None)
+    while True:
+        held_loss = [loss for losses in run.advance(1) for loss in losses]
+        yield Report([], (run.take_trees(), held_loss))

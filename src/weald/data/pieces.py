@@ -1,7 +1,7 @@
 """A table whose rows are never all in one memory: in a large file, or on the workers of a cluster.
 
-The outcome and the other roles are fetched whole and go through the usual code, so folds, test rows and
-starting values cannot depend on the pieces. The predictors stay where they are, and work is sent to them.
+What a column holds can hang on any of its cells, so each is first looked at whole, one at a time. After that
+the predictors stay where they are, and work is sent to their pieces.
 """
 
 from abc import ABC, abstractmethod
@@ -9,20 +9,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.arrays import Ints
-from weald.data.matching import encode, for_each_column, matching_names, want_of
+from weald.arrays import Floats, Ints
+from weald.data.matching import encode, for_each_column, matched_matrix, matching_names, want_of
 from weald.data.predictors import Predictors
+from weald.data.remote import Result as Result
+from weald.data.remote import is_remote, piecewise
 from weald.data.schema import Schema
 from weald.data.source import Source
 from weald.data.table import Library, Table
+from weald.errors import counted, warn
 from weald.runtime.progress import Progress
 
-Result = TypeVar("Result")
 Job = Callable[[Table], Result]
 
 
@@ -36,14 +38,18 @@ class Pieces(ABC):
     is_on_cluster = False
 
     @abstractmethod
-    def each_column(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
-        """Do a job on each named column, given as a table of all its rows."""
+    def each_column(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
+        """`job(table, *per_row)` for each named column, given as a table of all its rows."""
 
     @abstractmethod
-    def each_piece(
-        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
+    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+        """Do a job on the named columns of each piece."""
+
+    @abstractmethod
+    def by_piece(
+        self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]
     ) -> list[Result]:
-        """Do `job_for(rows)`, unless it is None, on the named columns of each run of rows in order."""
+        """As `Predictors.by_piece`."""
 
     def as_table(self) -> Table:
         def fetch(j: int) -> Any:
@@ -71,31 +77,22 @@ class PieceMatrix:
             return self[:, [columns]][:][:, 0]
         asked = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         rows, places = np.unique(asked, return_inverse=True)
-        none = np.zeros((0, len(self.schema)), self.dtype)
-        return np.concatenate([none, *self.each(_values, rows, 1)])[places]
-
-    def each(
-        self, work: Callable[..., Result], rows: Ints | None, n_threads: int, *per_row: Any
-    ) -> list[Result]:
-        """As `Predictors.by_piece`, for some rising `rows` or for all."""
-        return self.pieces.each_piece(
-            partial(self.job_for, work, rows, n_threads, per_row), self.schema.names
-        )
-
-    def job_for(
-        self, work: Callable[..., Result], rows: Ints | None, n_threads: int, per_row: Any, piece: range
-    ) -> Job[Result] | None:
-        own = among(rows, piece)
-        if own.start == own.stop:
-            return None
-        within = None if rows is None else (rows[own] - piece.start).astype(np.int32)
-        shares = [values[own] for values in per_row]
-        return partial(_work_on_piece, work, self.schema, self.dtype, within, n_threads, shares)
+        return Predictors(self.schema, self, rows).in_memory().matrix[places]  # type: ignore[arg-type]
 
 
 def cluster_of(predictors: Predictors) -> Any:
     """The predictors' pieces, if they are on a cluster; otherwise None."""
     return predictors.pieces if predictors.pieces is not None and predictors.pieces.is_on_cluster else None
+
+
+def for_each_row(
+    predictors: Predictors, work: Callable[..., Floats], n_threads: int, *per_row: Any
+) -> Floats:
+    """As `by_piece`, for `work` that gives a value for each row. They are remote if the rows' others are."""
+    if is_remote(predictors.rows):
+        return piecewise(work, predictors.pieces.in_place(predictors), 1, *per_row)
+    results = predictors.by_piece(work, n_threads, *per_row)
+    return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 def spread(
@@ -119,16 +116,19 @@ def spread(
 
 
 def matched_pieces(table: Table, schema: Schema) -> PieceMatrix:
-    """As `matched_matrix`, for a table in pieces. Nothing is read yet."""
+    """As `matched_matrix`, for a table in pieces."""
     assert table.pieces is not None
-    pairs = zip(schema.variables, matching_names(table, schema), strict=True)
-    return PieceMatrix(table.pieces, Schema([replace(old, name=name) for old, name in pairs]), np.float64)
-
-
-def among(rows: Ints | None, piece: range) -> slice:
-    """Which of some rising `rows` (None: all) lie in a piece."""
-    ends = [piece.start, piece.stop]
-    return slice(*(ends if rows is None else np.searchsorted(rows, ends).tolist()))
+    names = matching_names(table, schema)
+    if found := [
+        text for texts in table.pieces.each_table(partial(_surprises, schema), names) for text in texts
+    ]:
+        warn(
+            f"In the first of {counted(len(found), 'run')} of rows like it: {found[0]}"
+            if found[1:]
+            else found[0]
+        )
+    variables = [replace(old, name=name) for old, name in zip(schema.variables, names, strict=True)]
+    return PieceMatrix(table.pieces, Schema(variables), np.float64)
 
 
 def read_piece(table: Table, schema: Schema, dtype: Any, n_threads: int) -> NDArray[Any]:
@@ -143,17 +143,14 @@ def read_piece(table: Table, schema: Schema, dtype: Any, n_threads: int) -> NDAr
     return matrix
 
 
-def _work_on_piece(
-    work: Callable[..., Result],
-    schema: Schema,
-    dtype: Any,
-    rows: Any,
-    n_threads: int,
-    shares: list[Any],
-    table: Table,
-) -> Result:
-    return work(Predictors(schema, read_piece(table, schema, dtype, n_threads), rows), n_threads, *shares)
+def predictors_in(rows: Ints, table: Table, schema: Schema, dtype: Any, n_threads: int = 1) -> Predictors:
+    """Some rising `rows` of one piece."""
+    return Predictors(
+        schema, read_piece(table, schema, dtype, n_threads), rows if len(rows) < table.n_rows else None
+    )
 
 
-def _values(predictors: Predictors, _: int) -> NDArray[Any]:
-    return predictors.view(slice(None))
+def _surprises(schema: Schema, table: Table) -> list[str]:
+    found: list[str] = []
+    matched_matrix(replace(table, source=replace(table.source, warn=found.append)), schema)
+    return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,8 @@ class Predictors:
     """Some `rows` (None: all) of a float32 or float64 matrix. Taking rows copies nothing.
 
     Read it through `column`, `block` and `view`: the matrix may be the user's own, read-only, of any layout,
-    a `SparseMatrix`, or a `PieceMatrix`. The last is not in memory, so work on all rows goes `by_piece`.
+    a `SparseMatrix`, or a `PieceMatrix`. The last is not in memory, so work on all rows goes `by_piece`;
+    on a cluster its `rows` may be remote too.
     """
 
     schema: Schema
@@ -50,12 +51,20 @@ class Predictors:
         """
         if self.pieces is None:
             return [work(self, n_threads, *per_row)]
-        results: list[Result] = cast(Any, self.matrix).each(work, self.rows, n_threads, *per_row)
+        results: list[Result] = self.pieces.by_piece(self, work, n_threads, per_row)
         return results
+
+    def in_memory(self) -> "Predictors":
+        """Bring the rows to this process, if they are in pieces."""
+        if self.pieces is None:
+            return self
+        none = np.zeros((0, self.n_columns), self.matrix.dtype)
+        pieces = self.by_piece(lambda piece, _: piece.view(slice(None)), 1)
+        return Predictors(self.schema, np.concatenate([none, *pieces]))
 
     def take(self, rows: Ints) -> "Predictors":
         rows = rows if self.rows is None else self.rows[rows]
-        if self.pieces is not None and (len(rows) == 0 or np.any(rows[1:] <= rows[:-1])):
+        if self.pieces is not None and isinstance(rows, np.ndarray) and np.any(rows[1:] <= rows[:-1]):
             return Predictors(self.schema, self.matrix[rows])  # Pieces are gone through in order only.
         return Predictors(self.schema, self.matrix, rows)
 
@@ -81,10 +90,7 @@ class Predictors:
         return blocks(len(self), max(64, min(most_rows, _CELLS_PER_BLOCK // max(1, self.n_columns))))
 
     def find_gaps(self) -> tuple[Ints, Bools]:
-        """How many gaps each column has, and which rows have any."""
-        if self.pieces is not None:
-            by_column, by_row = zip(*self.by_piece(lambda piece, _: piece.find_gaps(), 1), strict=True)
-            return np.sum(by_column, axis=0), np.concatenate(by_row)
+        """Of rows in memory: how many gaps each column has, and which rows have any."""
         counts, in_row = np.zeros(self.n_columns, np.int64), np.zeros(len(self), np.bool_)
         if may_have_gaps(self.matrix):
             for rows in self.blocks():

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from weald.data.pieces import Job, Pieces, Result
+from weald.data.pieces import Job, Pieces, Result, predictors_in
+from weald.data.predictors import Predictors
 from weald.data.readers.files import find_file, is_delimited, is_parquet, read_text_blocks, reading_from
 from weald.data.source import Source
 from weald.data.table import Data, Table, checked, from_arrow_table, to_table
@@ -37,7 +38,7 @@ class FilePieces(Pieces):
         self.names = stretches[0].schema.names
         self.starts = np.cumsum([0, *(stretch.n_rows for stretch in stretches)])
 
-    def each_column(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+    def each_column(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
         def column(name: str) -> Table:
             checkpoint()
             progress.advance()
@@ -45,19 +46,34 @@ class FilePieces(Pieces):
             return from_arrow_table(whole, self.source)
 
         with Progress("Reading columns", len(names)) as progress:
-            results = [job(column(name)) for name in names]
+            results = [job(column(name), *per_row) for name in names]
         pa.default_memory_pool().release_unused()
         return results
 
-    def each_piece(
-        self, job_for: Callable[[range], Job[Result] | None], names: Sequence[str]
+    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
+        return [job(table) for _, table in self.tables(names)]
+
+    def by_piece(
+        self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]
     ) -> list[Result]:
-        results = []
-        with Progress("Reading rows", int(self.starts[-1])) as progress:
-            for rows, table in self.tables(names, lambda rows: job_for(rows) is not None):
-                if job := job_for(rows):
-                    results.append(job(table))
-                progress.advance(table.n_rows)
+        matrix: Any = predictors.matrix
+        rows, results = predictors.rows, []
+
+        def among(piece: range) -> slice:
+            ends = [piece.start, piece.stop]
+            return slice(*(ends if rows is None else np.searchsorted(rows, ends).tolist()))
+
+        def has_rows(piece: range) -> bool:
+            return bool((own := among(piece)).start < own.stop)
+
+        with Progress("Reading rows", len(predictors)) as progress:
+            for piece, table in self.tables(matrix.schema.names, has_rows):
+                if has_rows(piece):
+                    own = among(piece)
+                    within = np.arange(len(piece)) if rows is None else rows[own] - piece.start
+                    read = predictors_in(within, table, matrix.schema, matrix.dtype, n_threads)
+                    results.append(work(read, n_threads, *(values[own] for values in per_row)))
+                    progress.advance(len(read))
         pa.default_memory_pool().release_unused()
         return results
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from weald.arrays import Bytes, Ints
+from weald.arrays import Bools, Ints
 from weald.data import screening
 from weald.data.columns import EXACT_INTEGERS, Column
 from weald.data.limits import check_shape
@@ -45,13 +46,17 @@ class _Survey(NamedTuple):
 
 
 def learn_predictors(
-    table: Table, choice: Choice, training: Ints, n_jobs: int | None = None
+    table: Table, choice: Choice, training_rows: Ints | Bools, n_jobs: int | None = None
 ) -> tuple[Predictors, list[str]]:
-    """Every row of the chosen columns, with a schema learned from the `training` rows alone; and notes."""
+    """Every row of the chosen columns, with a schema learned from the training rows alone; and notes.
+
+    Those are given by their positions, or as a mask, which may be remote.
+    """
     check_shape(table.n_rows, len(choice.names))
     choice = replace(choice, are_listed=choice.are_listed or not table.has_names)
     if table.pieces is not None:
-        return _learn_in_pieces(table, choice, training)
+        return _learn_in_pieces(table, choice, training_rows)
+    training = _positions(training_rows)
     rows = None if len(training) == table.n_rows else training
     if (matrix := _ready_matrix(table, choice)) is not None:
         kinds, notes = [Variable(name, "number") for name in choice.names], list[str]()
@@ -71,29 +76,37 @@ def learn_predictors(
         n_gaps = for_each_column(fill, len(kept), table, n_jobs)
     sample = Predictors(Schema(kinds), matrix, rows).view(_median_rows(training, choice))
     schema = Schema(_with_gaps_and_centres(kinds, n_gaps, sample.T), table.has_names)
-    return Predictors(schema, matrix), notes + _empty_column_notes(kinds, n_gaps, len(training))
+    return Predictors(schema, matrix), notes + _empty_column_notes(
+        schema.names, [n == len(training) for n in n_gaps]
+    )
 
 
-def _learn_in_pieces(table: Table, choice: Choice, training: Ints) -> tuple[Predictors, list[str]]:
+def _positions(rows: Any) -> Ints:
+    return np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+
+
+def _learn_in_pieces(table: Table, choice: Choice, training_rows: Any) -> tuple[Predictors, list[str]]:
     """The same, with one whole column in memory at a time: what a column is can hang on any of its cells."""
     assert table.pieces is not None
-    is_training = np.zeros(table.n_rows, np.bool_)
-    is_training[training] = True
-    read = table.pieces.each_column(partial(_survey_alone, choice, np.packbits(is_training)), choice.names)
-    kept, notes, dtype = _screen([survey for survey, _, _ in read], choice)
-    surveys, n_gaps, samples = zip(*(read[j] for j in kept), strict=True)
-    kinds = [survey.variable for survey in surveys]
-    schema = Schema(_with_gaps_and_centres(kinds, n_gaps, samples))
+    read = table.pieces.each_column(partial(_survey_alone, choice), choice.names, training_rows)
+    if not choice.are_listed and all(survey.is_identifier for survey, _ in read):
+        return _learn_in_pieces(table, replace(choice, are_listed=True), training_rows)  # None can be spared.
+    kept, notes, dtype = _screen([survey for survey, _ in read], choice)
+    schema = Schema([read[j][0].variable for j in kept])
     matrix: Any = PieceMatrix(table.pieces, schema, dtype)
-    return Predictors(schema, matrix), notes + _empty_column_notes(kinds, n_gaps, len(training))
+    return Predictors(schema, matrix), notes + _empty_column_notes(schema.names, [read[j][1] for j in kept])
 
 
-def _survey_alone(choice: Choice, training_bits: Bytes, table: Table) -> tuple[_Survey, int, NDArray[Any]]:
-    """For a table of one column: its survey, its number of gaps, and the values that give its centre."""
-    training = np.flatnonzero(np.unpackbits(training_bits).view(np.bool_))
+def _survey_alone(choice: Choice, table: Table, training_rows: Any) -> tuple[_Survey, bool]:
+    """For a table of one column: its survey, with the finished variable; and whether it is all gaps."""
+    training = _positions(training_rows)
     column, survey = _read_column(table, table.names[0], choice, training)
+    if survey.is_identifier and not choice.are_listed and column.name not in choice.categorical:
+        return survey._replace(variable=Variable(column.name, column.kind)), False  # Its levels are its rows.
     values = encode(column, survey.variable)
-    return survey, _count_gaps(values, training), values[training[_median_rows(training, choice)]]
+    n_gaps, sample = _count_gaps(values, training), values[training[_median_rows(training, choice)]]
+    (variable,) = _with_gaps_and_centres([survey.variable], [n_gaps], [sample])
+    return survey._replace(variable=variable), n_gaps == len(training)
 
 
 def _ready_matrix(table: Table, choice: Choice) -> Any:
@@ -161,8 +174,8 @@ def _count_gaps(values: NDArray[Any], rows: Ints | None) -> int:
     return int(np.count_nonzero(np.isnan(values) if rows is None else np.isnan(values)[rows]))
 
 
-def _empty_column_notes(kinds: Sequence[Variable], n_gaps: Sequence[int], n_rows: int) -> list[str]:
-    empty = [kind.name for kind, count in zip(kinds, n_gaps, strict=True) if count == n_rows]
+def _empty_column_notes(names: Sequence[str], are_empty: Sequence[bool]) -> list[str]:
+    empty = list(compress(names, are_empty))
     return [f"no training row has a value for {listed(empty)}"] if empty else []
 
 

@@ -9,16 +9,18 @@ import numpy as np
 
 from weald.arrays import Bools, Floats, Records
 from weald.data.dataset import Dataset
+from weald.data.pieces import for_each_row
 from weald.data.predictors import Predictors
+from weald.data.remote import is_remote, piecewise
 from weald.engine.trees import Trees, concatenate
 from weald.engine.wide.coding import CodedTable
 from weald.errors import DataError
 from weald.learners.boosting.run import Outset, PythonSteps, Recipe, Run
 from weald.learners.losses.base import Target
 from weald.learners.losses.smooth import SmoothLoss
+from weald.learners.scores import raw_scores
 from weald.model.ensemble import Ensemble
 from weald.model.links import Link
-from weald.model.predictor import with_offset
 from weald.runtime.progress import Progress
 
 
@@ -39,7 +41,10 @@ class Shards(Protocol):
     columns: Records
 
     def open_run(self, recipe: Recipe, outset: Callable[[], Outset]) -> RunAnywhere:
-        """`outset` gives the rows as they stand after the rounds so far, whenever a shard must be rebuilt."""
+        """`outset` gives the rows as they stand after the rounds so far, whenever a shard must be rebuilt.
+
+        It is remote if the rows' outcomes are.
+        """
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ class Booster:
     @property
     def scores(self) -> Floats:
         """Every row's raw score, with its offset. The array changes as the run advances."""
+        if is_remote(self._data.y):
+            return self._scores_afresh()
         scores = self._opened().scores
         return scores[0] if len(scores) == 1 else scores.T
 
@@ -142,18 +149,23 @@ class Booster:
         return self._run
 
     def _outset(self) -> Outset:
+        data, n_rounds = self._data, self._start.n_rounds + self.n_rounds
+        return piecewise(_outset_of, n_rounds, data.y, data.weight, self._held, self._scores_afresh())
+
+    def _scores_afresh(self) -> Floats:
         """Trees are added to the first scores one by one, as a run adds them, so that every bit agrees."""
-        data = self._data
-        scores = self._first_scores(Target.of(data), data.predictors).reshape(len(data), -1)
-        if self.n_rounds:
-            add = partial(_with_trees_added, self._own_model())
-            scores = np.concatenate(data.predictors.by_piece(add, self._n_threads, scores))
-        return Outset(self._start.n_rounds + self.n_rounds, data.y, data.weight, self._held, scores.T)
+        predictors = self._data.predictors
+        scores = self._first_scores(Target.of(self._data), predictors)
+        if self.n_rounds == 0:
+            return scores
+        return for_each_row(
+            predictors, partial(_with_trees_added, self._own_model()), self._n_threads, scores
+        )
 
     def _first_scores(self, target: Target, predictors: Predictors) -> Floats:
         if len(self._start.trees) == 0:
             return target.constant(self._start.base)
-        return with_offset(self._start.raw(predictors, self._n_threads), target.offset)
+        return raw_scores(self._start, predictors, target.offset, self._n_threads)
 
     def _own_trees(self) -> Trees:
         batches = [*self._batches, *(self._run.take_trees() if self._run else [])]
@@ -167,7 +179,11 @@ class Booster:
         return replace(self._start, trees=trees, tree_output=tree_output, round_start=round_start)
 
 
+def _outset_of(n_rounds: int, y: Floats, weight: Floats | None, held: Bools | None, scores: Floats) -> Outset:
+    return Outset(n_rounds, y, weight, held, scores.reshape(len(y), -1).T)
+
+
 def _with_trees_added(model: Ensemble, predictors: Predictors, n_threads: int, scores: Floats) -> Floats:
     total = np.array(scores, order="C")
-    model.add_trees(predictors, n_threads, total)
+    model.add_trees(predictors, n_threads, total.reshape(len(total), -1))
     return total

@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald import __version__
-from weald.arrays import Bools, Unsigned64
+from weald.arrays import Bools, Ints, Unsigned64
 from weald.data.dataset import Dataset
 from weald.data.predictors import Predictors
+from weald.data.remote import each_piece
 from weald.errors import SettingError
 from weald.learners.boosting.booster import Booster, History
 from weald.learners.losses.base import Target
@@ -115,19 +117,21 @@ def _fingerprint(data: Dataset, settings: Any, marked: Bools | None, start: Ense
     )
     plain = shown.replace(**dict.fromkeys(_NO_BEARING_ON_THE_MODEL)).as_plain(BoostSettings)
     digest = hashlib.sha256(repr((__version__, plain, data.predictors.schema)).encode())
-    column_sums = np.sum(data.predictors.by_piece(_column_sums, 1, range(len(data))), axis=0)
-    arrays = [column_sums, data.y, data.weight, data.offset, data.event, data.groups, marked]
-    for values in arrays + ([start.base, *vars(start.trees).values()] if start else []):
+    rows = data.source_rows
+    sums: list[Any] = [np.sum(data.predictors.by_piece(_predictor_sums, 1, rows), axis=0)]
+    for values in (data.y, data.weight, data.offset, data.event, data.groups, marked):
+        sums.append(None if values is None else np.sum(each_piece(_hash_sums, values, rows), axis=0))
+    for values in sums + ([start.base, *vars(start.trees).values()] if start else []):
         digest.update(b"none" if values is None else np.ascontiguousarray(values).data)
     return digest.hexdigest()
 
 
-def _column_sums(predictors: Predictors, _: int, rows: range) -> Unsigned64:
-    """Sums that wrap around, of each value's bits mixed with its row's number. They add up over pieces."""
-    sums = np.zeros(predictors.n_columns, np.uint64)
-    for block in predictors.blocks():
-        values = predictors.block(block)
-        bits = np.where(np.isnan(values), np.nan, values).view(np.uint64)
-        odd = 2 * np.arange(rows.start + block.start, rows.start + block.stop, dtype=np.uint64) + 1
-        sums += ((bits ^ (bits >> 32)) * (odd * odd * odd)[:, None]).sum(axis=0)
-    return sums
+def _predictor_sums(predictors: Predictors, _: int, rows: Ints) -> Any:
+    return np.sum([_hash_sums(predictors.block(block), rows[block]) for block in predictors.blocks()], axis=0)
+
+
+def _hash_sums(values: NDArray[Any], rows: Ints) -> Unsigned64:
+    """By column: each value's bits mixed with its row's number, in sums that wrap and add over pieces."""
+    bits = np.where(np.isnan(values), np.float64(np.nan), values).view(np.uint64).reshape(len(rows), -1)
+    odd = 2 * rows.astype(np.uint64) + 1
+    return np.asarray(((bits ^ (bits >> 32)) * (odd * odd * odd)[:, None]).sum(axis=0))

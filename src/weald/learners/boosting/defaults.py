@@ -44,12 +44,14 @@ def default_recipes(settings: BoostSettings, data: Dataset) -> list[Values]:
     return _race(settings, data)
 
 
-def usual_folds(settings: BoostSettings, data: Dataset) -> int:
-    """0 where a hold-out has rows enough, and folds would take too long."""
+def usual_validation(settings: BoostSettings, data: Dataset) -> tuple[int, float]:
+    """A number of folds; or 0 and a share to hold out, where that has rows enough and folds would be slow."""
+    if settings.preset == "stata":
+        return 0, 0.2
     most = 200_000 if settings.effort == "best" else 20_000 if settings.preset else _MIDDLING
     if len(data) >= _SMALL and len(data) * _trees_per_round(data) >= most:
-        return 0
-    return 10 if settings.effort == "best" and len(data) < _SMALL else 5
+        return 0, 0.1 if len(data) >= _LARGE else 0.15
+    return 10 if settings.effort == "best" and len(data) < _SMALL else 5, 0.0
 
 
 def _trees_per_round(data: Dataset) -> int:
@@ -92,7 +94,7 @@ def _shared_by_the_race(settings: BoostSettings, data: Dataset) -> Values:
     shared = _plain(n_rows) | {
         "learning_rate": learning_rate,
         "subsample": 0.8 if n_rows < 20_000 else 1.0,
-        "refit": settings.validation is not None or not (settings.cv or usual_folds(settings, data)),
+        "refit": settings.validation is not None or not (settings.cv or usual_validation(settings, data)[0]),
         "patience": 30,
     }
     if n_rows >= _LARGE:

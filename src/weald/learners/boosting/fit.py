@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from weald.arrays import Bools, Floats, Ints
+from weald.arrays import Bools, Floats
 from weald.data.dataset import Dataset
+from weald.data.remote import kept, together
+from weald.data.sums import exact_sum
 from weald.engine.wide.coding import CodedTable, can_split, code_table
 from weald.learners.boosting.booster import Booster, Shards
 from weald.learners.boosting.checkpoints import Checkpoints
 from weald.learners.boosting.details import BoostDetails, Member, Validation
 from weald.learners.boosting.notes import fit_warnings, order_warning
 from weald.learners.boosting.plan import candidates
-from weald.learners.boosting.race import Entrant, HeldRows, weigh
+from weald.learners.boosting.race import Entrant, HeldRows, blended_gains, weigh
 from weald.learners.boosting.validation import Splits, choose_splits, run_until_best
 from weald.learners.conformal import ResidualQuantiles
 from weald.learners.losses.base import Loss, Target
+from weald.learners.scores import raw_scores
 from weald.model.ensemble import Ensemble, blend
 from weald.model.links import inverse_link
-from weald.model.predictor import with_offset
 from weald.runtime.threads import thread_count
 from weald.settings.boosting import BoostSettings
 
@@ -53,15 +55,13 @@ def fit_boosting(
         plan, ensemble, details = fitting.validated(plans, splits)
     else:
         most = plan.max_estimators if len(data) > 1 else 0
-        ensemble, scores = fitting.on_all_rows(
-            plan, most if plan.n_estimators == "auto" else plan.n_estimators, 0
-        )
+        n_rounds = most if plan.n_estimators == "auto" else plan.n_estimators
+        ensemble, scores = fitting.on_all_rows(plan, n_rounds, 0)
         details = BoostDetails(len(data), plan.loss.r2(Target.of(data), scores))
 
     columns = fitting.table.columns
-    notes = fit_warnings(data, plan, ensemble, details, bool(can_split(columns).any())) + order_warning(
-        data, plan, splits
-    )
+    notes = fit_warnings(data, plan, ensemble, details, bool(can_split(columns).any()))
+    notes += order_warning(data, plan) if splits else []
     if plan.max_bins == "auto":
         plan = plan.replace(max_bins=None if columns["is_exact"].all() else 255)
     details = replace(details, first_round=start.n_rounds if start else 0)
@@ -90,101 +90,94 @@ class _Fitting:
 
     def validated(self, plans: list[Any], splits: Splits) -> tuple[Any, Ensemble, BoostDetails]:
         """The plan that counts most, the model, and its record."""
-        data, loss = self.data, plans[0].loss
         entrants: list[Entrant] = []
         for plan in plans:
             entrants.append(self._entrant(plan, splits, entrants))
-        held = self._held_rows(splits, entrants[0].models)
-        weights = weigh(entrants, held, loss) if len(entrants) > 1 else np.ones(1)
-        kept = [
-            (float(weight), entrant)
-            for weight, entrant in zip(weights, entrants, strict=True)
-            if weight * entrant.n_rounds
-        ]
-        kept = sorted(kept, key=lambda pair: -pair[0]) or [(1.0, entrants[0])]
-        leader = kept[0][1]
+        chosen, validation = self._judge(entrants, splits)
+        leader = chosen[0][1].plan
 
-        ensemble, scores = self._final_model(kept)
-        is_all = leader.plan.refit or len(splits.held) > 1
-        fitted: Ints | slice = slice(None) if is_all else np.flatnonzero(~splits.held[0])
-        target = Target.of(data).take(fitted)
-        gains = np.sum([weight * entrant.gains for weight, entrant in kept], axis=0)
-        members = [Member(weight, e.n_rounds, e.plan.max_leaf_nodes, e.plan.thresholds) for weight, e in kept]
+        ensemble, scores = self._final_model(chosen)
+        target = Target.of(self.data)
+        if not leader.refit and splits.n_runs == 1:
+            fitted = np.flatnonzero(splits.run_of_row < 0)
+            target, scores = target.take(fitted), scores[fitted]
+        members = [
+            Member(weight, e.n_rounds, e.plan.max_leaf_nodes, e.plan.thresholds) for weight, e in chosen
+        ]
         details = BoostDetails(
             n_fitted=len(target.y),
-            train_r2=loss.r2(target, scores[fitted]),
-            validation=_validation_record(data, loss, splits, held, leader.path, gains),
-            is_chosen=leader.plan.n_estimators == "auto",
+            train_r2=leader.loss.r2(target, scores),
+            validation=validation,
+            is_chosen=leader.n_estimators == "auto",
             members=members if len(entrants) > 1 else [],
         )
-        return leader.plan, ensemble, details
+        return leader, ensemble, details
 
     def _entrant(self, plan: Any, splits: Splits, earlier: list[Entrant]) -> Entrant:
+        path, n_rounds, models = self._run_on_splits(plan, splits, earlier)
+        return Entrant(
+            plan, n_rounds, path, models, HeldRows.of(self.data, splits).gains(models, self.n_threads)
+        )
+
+    def _run_on_splits(
+        self, plan: Any, splits: Splits, earlier: list[Entrant]
+    ) -> tuple[Floats, int, list[Ensemble]]:
         # Whole runs on each thread need no hand-offs, so threads share a run only if some would be idle.
-        threads_each, is_auto = max(1, self.n_threads // len(splits.held)), plan.n_estimators == "auto"
+        threads_each, is_auto = max(1, self.n_threads // splits.n_runs), plan.n_estimators == "auto"
+        plans = [plan.replace(random_state=plan.seed ^ (k << 40)) for k in range(splits.n_runs)]
         runs = [
-            Booster(
-                self.table,
-                self.data,
-                plan.replace(random_state=plan.seed ^ (k << 40)),
-                held,
-                threads_each,
-                self.start,
-            )
-            for k, held in enumerate(splits.held)
+            Booster(self.table, self.data, own, splits.run_of_row == k, threads_each, self.start)
+            for k, own in enumerate(plans)
         ]
         rival = min((entrant.path for entrant in earlier), key=np.min, default=None)
         most, patience = (plan.max_estimators, plan.patience) if is_auto else (plan.n_estimators, None)
-        with self.checkpoints.following(
-            f"validation {len(earlier)}", runs, "Choosing the number of trees", None
-        ) as advance_to:
+        stage = f"validation {len(earlier)}"
+        with self.checkpoints.following(stage, runs, "Choosing the number of trees", None) as advance_to:
             path, best = run_until_best(runs, most, patience, self.n_threads, advance_to, rival)
         n_rounds = best if is_auto else most
-        models = [run.ensemble(n_rounds) for run in runs]
-        del runs, advance_to
-        gains = [
-            model.raw(self.data.predictors.take(np.flatnonzero(held)), self.n_threads) - model.base.squeeze()
-            for model, held in zip(models, splits.held, strict=True)
+        return path, n_rounds, [run.ensemble(n_rounds) for run in runs]
+
+    def _judge(
+        self, entrants: list[Entrant], splits: Splits
+    ) -> tuple[list[tuple[float, Entrant]], Validation]:
+        """The entrants that count, by falling weight, and how they did together on the held-out rows."""
+        held, loss = HeldRows.of(self.data, splits), entrants[0].plan.loss
+        weights = weigh(entrants, held, loss).tolist() if len(entrants) > 1 else [1.0]
+        pairs = [
+            (weight, each) for weight, each in zip(weights, entrants, strict=True) if weight * each.n_rounds
         ]
-        return Entrant(plan, n_rounds, path, models, np.concatenate(gains))
+        chosen = sorted(pairs, key=lambda pair: -pair[0]) or [(1.0, entrants[0])]
 
-    def _held_rows(self, splits: Splits, models: list[Ensemble]) -> HeldRows:
-        target, folds = Target.of(self.data), [np.flatnonzero(held) for held in splits.held]
-        first = [target.take(fold).constant(model.base) for fold, model in zip(folds, models, strict=True)]
-        return HeldRows(folds, target.take(np.concatenate(folds)), np.concatenate(first))
+        target, scores = held.target, held.first_scores(entrants[0].models) + blended_gains(chosen)
+        null = held.total(loss, target.constant(loss.start(target)))
+        r2 = 1 - held.total(loss, scores) / null if null > 1e-300 else math.nan
+        has_residuals = not self.data.outcome.classes and target.event is None
+        residuals = together(_residuals, loss, target.y, scores, target.weight) if has_residuals else None
+        path = chosen[0][1].path / exact_sum(target.weight)
+        return chosen, Validation(splits.description, len(target.y), splits.n_runs, path, r2, residuals)
 
-    def _final_model(self, kept: list[tuple[float, Entrant]]) -> tuple[Ensemble, Floats]:
+    def _final_model(self, chosen: list[tuple[float, Entrant]]) -> tuple[Ensemble, Floats]:
         """Each kind of fit is either grown again on all rows, or is the mean of its splits' models."""
         models, weights = [], []
-        for number, (weight, entrant) in enumerate(kept):
+        for number, (weight, entrant) in enumerate(chosen):
             own = entrant.models
             if entrant.plan.refit:
                 model, scores = self.on_all_rows(entrant.plan, entrant.n_rounds, number)
-                if len(kept) == 1 and weight == 1:
+                if len(chosen) == 1 and weight == 1:
                     return model, scores
                 own = [model]
             models += own
             weights += [weight / len(own)] * len(own)
         predictors = self.data.predictors
         ensemble = blend(models, weights, models[0].n_rounds, predictors.schema)
-        scores = with_offset(ensemble.raw(predictors, self.n_threads), self.data.offset)
+        scores = kept(raw_scores(ensemble, predictors, self.data.offset, self.n_threads))
         if ensemble.link != "log" or (len(models) == 1 and weights[0] == 1):
             return ensemble, scores
         # A mean of logs falls short of the log of the mean, so set the level again.
-        shift = kept[0][1].plan.loss.start(replace(Target.of(self.data), offset=scores))
+        shift = chosen[0][1].plan.loss.start(replace(Target.of(self.data), offset=scores))
         return replace(ensemble, base=ensemble.base + shift), scores + shift
 
 
-def _validation_record(
-    data: Dataset, loss: Loss, splits: Splits, held: HeldRows, path: Floats, gains: Floats
-) -> Validation:
-    target = held.target
-    null = replace(held, first_scores=target.constant(loss.start(target))).total(loss, 0.0)
-    residuals = None
-    if not data.outcome.classes and data.event is None:
-        means = inverse_link(loss.link, held.first_scores + gains)
-        residuals = ResidualQuantiles.of((target.y - means) / spread_of(loss, means), target.weight)
-    r2 = 1 - held.total(loss, gains) / null if null > 1e-300 else math.nan
-    return Validation(
-        splits.description, len(target.y), len(held.folds), path / target.weight.sum(), r2, residuals
-    )
+def _residuals(loss: Loss, y: Floats, scores: Floats, weight: Floats) -> ResidualQuantiles:
+    means = inverse_link(loss.link, scores)
+    return ResidualQuantiles.of((y - means) / spread_of(loss, means), weight)

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from weald.arrays import Floats
 from weald.data.dataset import Dataset
+from weald.data.remote import together
 from weald.engine.trees import LEAF
 from weald.learners.boosting.details import BoostDetails
-from weald.learners.boosting.validation import Splits
 from weald.model.ensemble import Ensemble
+
+_ROWS_TO_JUDGE_ORDER = 100_000
 
 
 def fit_warnings(
@@ -39,17 +42,22 @@ def fit_warnings(
     return [f"warning: the model predicts a constant, because {reason}"]
 
 
-def order_warning(data: Dataset, plan: Any, splits: Splits | None) -> list[str]:
+def order_warning(data: Dataset, plan: Any) -> list[str]:
     """Holding out the last rows is fair only if the rows are in no order."""
-    if splits is None or plan.shuffle or plan.preset != "stata" or data.y.min() == data.y.max():
+    if plan.shuffle or plan.preset != "stata":
         return []
-    sorted_y = np.sort(data.y)
-    ranks = np.searchsorted(sorted_y, data.y, "left") + np.searchsorted(sorted_y, data.y, "right")
-    trend = abs(np.corrcoef(ranks, np.arange(len(data)))[0, 1]) * math.sqrt(len(data))
-    changes = np.count_nonzero(np.diff(data.y))
-    if trend < 3.5 and (len(data) < 30 or changes >= len(np.unique(data.y))):
+    spaced = data.y[np.arange(0, len(data), -(-len(data) // _ROWS_TO_JUDGE_ORDER))]
+    if not together(_looks_sorted, spaced):
         return []
-    return [
-        f"warning: the rows look sorted by {data.outcome.name}, and the last ones "
-        "choose the trees; use shuffle"
-    ]
+    name = data.outcome.name
+    return [f"warning: the rows look sorted by {name}, and the last ones choose the trees; use shuffle"]
+
+
+def _looks_sorted(y: Floats) -> bool:
+    """Whether it trends with the row's number, or each value comes in one run."""
+    if y.min() == y.max():
+        return False
+    sorted_y = np.sort(y)
+    ranks = np.searchsorted(sorted_y, y, "left") + np.searchsorted(sorted_y, y, "right")
+    trend = abs(np.corrcoef(ranks, np.arange(len(y)))[0, 1]) * math.sqrt(len(y))
+    return bool(trend >= 3.5 or (len(y) >= 30 and np.count_nonzero(np.diff(y)) < len(np.unique(y))))

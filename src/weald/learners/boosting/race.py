@@ -1,14 +1,23 @@
 """Trying several kinds of fit on the same held-out rows, and weighing them by how they did."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from weald.arrays import Floats, Ints
+from weald.arrays import Floats
+from weald.data.dataset import Dataset
+from weald.data.pieces import for_each_row
+from weald.data.predictors import Predictors
+from weald.data.remote import kept, piecewise
+from weald.learners.boosting.validation import Splits
 from weald.learners.losses.base import Loss, Target
 from weald.model.ensemble import Ensemble
+from weald.model.predictor import with_offset
 
 _PORTIONS = 4
 _STRETCHES = (1.0, 1.05, 0.95, 1.1, 0.9, 1.2, 1.3)
@@ -28,17 +37,49 @@ class Entrant:
 
 @dataclass(frozen=True)
 class HeldRows:
-    """The held-out rows of each split, and their scores before any tree, one split after another."""
+    """The rows that some run holds out, and which run that is."""
 
-    folds: list[Ints]
+    predictors: Predictors
     target: Target
-    first_scores: Floats
+    run_of_row: NDArray[Any]
+    n_runs: int
 
-    def total(self, loss: Loss, gains: Floats | float) -> float:
-        """Split by split, since a row's Cox loss depends on the others that are scored with it."""
-        scores, stops = self.first_scores + gains, np.cumsum([len(fold) for fold in self.folds])
-        splits = [slice(stop - len(fold), stop) for fold, stop in zip(self.folds, stops, strict=True)]
-        return sum(loss.total(self.target.take(rows), scores[rows]) for rows in splits)
+    @classmethod
+    def of(cls, data: Dataset, splits: Splits) -> "HeldRows":
+        rows = np.flatnonzero(splits.run_of_row >= 0)
+        return cls(
+            data.predictors.take(rows), Target.of(data).take(rows), splits.run_of_row[rows], splits.n_runs
+        )
+
+    def first_scores(self, models: list[Ensemble]) -> Floats:
+        """Each row's score from its own run's model, before any tree."""
+        bases = np.array([model.base.squeeze() for model in models])
+        return piecewise(with_offset, piecewise(bases.__getitem__, self.run_of_row), self.target.offset)
+
+    def gains(self, models: list[Ensemble], n_threads: int) -> Floats:
+        """What the trees of its own run's model add to each row's score."""
+        return kept(for_each_row(self.predictors, partial(_gains, models), n_threads, self.run_of_row))
+
+    def total(self, loss: Loss, scores: Floats) -> float:
+        """A row's Cox loss depends on the others that are scored with it, so that goes run by run."""
+        if self.target.event is None:
+            return loss.total(self.target, scores)
+        runs = [np.flatnonzero(self.run_of_row == run) for run in range(self.n_runs)]
+        return sum(loss.total(self.target.take(rows), scores[rows]) for rows in runs)
+
+
+def _gains(
+    models: list[Ensemble], predictors: Predictors, n_threads: int, run_of_row: NDArray[Any]
+) -> Floats:
+    gains = np.empty((len(predictors), *models[0].base.squeeze().shape))
+    for run, model in enumerate(models):
+        if len(rows := np.flatnonzero(run_of_row == run)):
+            gains[rows] = model.raw(predictors.take(rows), n_threads) - model.base.squeeze()
+    return gains
+
+
+def blended_gains(weighted: Iterable[tuple[float, Entrant]]) -> Any:
+    return sum(weight * entrant.gains for weight, entrant in weighted if weight)
 
 
 def weigh(entrants: list[Entrant], held: HeldRows, loss: Loss) -> Floats:
@@ -47,15 +88,13 @@ def weigh(entrants: list[Entrant], held: HeldRows, loss: Loss) -> Floats:
     The coarse steps keep them from fitting noise. The stretch undoes what shrinkage and early stopping leave
     too timid, or too bold, which calibrates probabilities.
     """
-    gains = np.array([entrant.gains for entrant in entrants])
+    first_scores = held.first_scores(entrants[0].models)
 
     def best_of(options: list[Floats]) -> Floats:
-        totals = np.nan_to_num(
-            [held.total(loss, np.einsum("e,e...->...", weights, gains)) for weights in options],
-            nan=1e300,
-            posinf=1e300,
-        )
-        return options[int(np.argmax(totals <= totals.min() + _TIE * abs(totals.min())))]
+        blends = (blended_gains(zip(weights.tolist(), entrants, strict=True)) for weights in options)
+        totals = [held.total(loss, first_scores + gains) for gains in blends]
+        finite = np.nan_to_num(totals, nan=1e300, posinf=1e300)
+        return options[int(np.argmax(finite <= finite.min() + _TIE * abs(finite.min())))]
 
     portions = itertools.product(range(_PORTIONS, -1, -1), repeat=len(entrants))
     shares = best_of([np.array(portion) / _PORTIONS for portion in portions if sum(portion) == _PORTIONS])

@@ -6,24 +6,28 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.arrays import Bools, Floats
 from weald.data.dataset import Dataset
-from weald.data.folds import assign_folds, hold_out, strata_of
+from weald.data.folds import assign_folds, held_out_rows
 from weald.errors import SettingError, counted
 from weald.learners.boosting.booster import Booster
-from weald.learners.boosting.defaults import usual_folds
+from weald.learners.boosting.defaults import usual_validation
 from weald.runtime.threads import in_parallel
-
-_STATA_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Splits:
-    """The rows that each run holds out, and how they were chosen, in words."""
+    """`run_of_row` says which of `n_runs` holds each row out, or is -1. `description` says so in words."""
 
-    held: list[Bools]
+    run_of_row: NDArray[np.signedinteger[Any]]
+    n_runs: int
     description: str
+
+    @classmethod
+    def holding_out(cls, rows: Bools, noun: str, phrase: str = "{}") -> "Splits":
+        return cls(rows.astype(np.int8) - 1, 1, phrase.format(counted(int(np.count_nonzero(rows)), noun)))
 
 
 def choose_splits(data: Dataset, settings: Any, marked: Bools | None) -> Splits | None:
@@ -33,25 +37,21 @@ def choose_splits(data: Dataset, settings: Any, marked: Bools | None) -> Splits 
     if marked is not None:
         if marked.all() or not marked.any():
             raise SettingError("The validation column must be 1 in some training rows and 0 in others.")
-        return Splits([marked], counted(int(marked.sum()), "marked validation row"))
+        return Splits.holding_out(marked, "marked validation row")
 
-    share, seed = settings.validation, settings.seed if settings.shuffle else None
-    if share is None and settings.cv is None:
+    share, n_folds, seed = settings.validation, settings.cv, settings.seed if settings.shuffle else None
+    if share is None and n_folds is None:
         if settings.n_estimators != "auto" or len(data) < 2:
             return None
-        if settings.preset == "stata":
-            share = _STATA_SHARE
-        elif not (n_folds := usual_folds(settings, data)):
-            share = 0.1 if len(data) >= 100_000 else 0.15
-    if share is None:
-        fold = assign_folds(data, settings.cv or n_folds, seed)
-        held = [fold == k for k in range(fold.max() + 1)]
-        return Splits(held, f"{len(held)}-fold CV on the training rows")
+        n_folds, share = usual_validation(settings, data)
+    if n_folds:
+        fold = assign_folds(data, n_folds, seed)
+        n_folds = int(fold.max()) + 1
+        return Splits(fold, n_folds, f"{n_folds}-fold CV on the training rows")
     if share == 0:
         return None
-    rows = hold_out(len(data), share, seed, data.groups, strata_of(data))
-    which = counted(int(rows.sum()), "training row")
-    return Splits([rows], f"validation on the last {which}" if seed is None else f"validation on {which}")
+    phrase = "validation on the last {}" if seed is None else "validation on {}"
+    return Splits.holding_out(held_out_rows(data, share, seed), "training row", phrase)
 
 
 def run_until_best(
@@ -73,10 +73,10 @@ def run_until_best(
             in_parallel(partial(advance_to, min(most, stop + boosters[0].cheap_rounds)), boosters, n_threads)
         path = np.append(path, np.sum([booster.held_loss[n_rounds:stop] for booster in boosters], axis=0))
         best = int(np.argmin(np.nan_to_num(path, nan=np.inf)))
-        if (
-            rival is not None
-            and stop > 1.5 * len(rival)
-            and path[best] > rival.min() + 0.02 * abs(rival.min())
-        ):
+        if rival is not None and _is_outrun(path, rival):
             break
     return path, best
+
+
+def _is_outrun(path: Floats, rival: Floats) -> bool:
+    return bool(len(path) - 1 > 1.5 * len(rival) and np.nanmin(path) > rival.min() + 0.02 * abs(rival.min()))

@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.dataset import Dataset
+from weald.data.remote import piecewise
 from weald.errors import DataError, counted
 from weald.model.links import Link
 from weald.model.predictor import with_offset
@@ -17,7 +18,10 @@ from weald.settings.boosting import LossObject
 
 @dataclass(frozen=True)
 class Target:
-    """The outcome of some rows, as a loss sees it. Raw scores that go with it include the offset."""
+    """The outcome of some rows, as a loss sees it. Raw scores that go with it include the offset.
+
+    For a smooth loss its arrays may be remote.
+    """
 
     y: Floats
     weight: Floats
@@ -28,13 +32,8 @@ class Target:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         n_classes = data.outcome.n_classes
-        return cls(
-            np.require(data.y, np.float64, ["C", "W"]),
-            data.weights(),
-            data.offset,
-            data.event,
-            n_classes if n_classes > 2 else 1,
-        )
+        y = piecewise(np.require, data.y, np.float64, ["C", "W"])
+        return cls(y, data.weights(), data.offset, data.event, n_classes if n_classes > 2 else 1)
 
     def take(self, rows: Ints | slice) -> "Target":
         offset, event = (None if values is None else values[rows] for values in (self.offset, self.event))
@@ -42,13 +41,16 @@ class Target:
 
     def constant(self, start: Floats) -> Floats:
         """The raw scores of a model with no trees."""
-        raw = np.tile(start, (len(self.y), 1))
-        return with_offset(raw[:, 0] if self.n_outputs == 1 else raw, self.offset)
+        return piecewise(_constant, start, self.y, self.offset)
 
     @cached_property
     def order(self) -> Ints:
         """The rows from the largest outcome to the smallest."""
         return np.argsort(-self.y, kind="stable")
+
+
+def _constant(start: Floats, y: Floats, offset: Floats | None) -> Floats:
+    return with_offset(np.full((len(y), len(start)) if len(start) > 1 else len(y), start), offset)
 
 
 class Loss(LossObject, ABC):
@@ -98,9 +100,10 @@ class ArrayLoss(Loss):
 
 
 def refuse_outcomes(data: Dataset, bad: Bools, needs: str) -> None:
-    if bad.any():
+    if len(rows := np.flatnonzero(bad)):
+        first = rows[np.zeros(1, np.int64)]
         raise DataError(
-            f"{needs}, but {data.outcome.name!r} is {data.y[bad][0]:g} "
-            f"in row {data.source_rows[bad][0] + 1:,}. "
-            f"Correct or remove {counted(int(bad.sum()), 'such row')}, or choose another loss."
+            f"{needs}, but {data.outcome.name!r} is {data.y[first].min():g} "
+            f"in row {data.source_rows[first].min() + 1:,}. "
+            f"Correct or remove {counted(len(rows), 'such row')}, or choose another loss."
         )

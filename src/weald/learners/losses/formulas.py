@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from weald.arrays import Floats, Ints
-from weald.runtime.kernel import kernel, subkernel
+from weald.runtime.kernel import inlined, kernel, subkernel
 from weald.runtime.numerics import exp
 from weald.runtime.simd import load, store
 
@@ -88,31 +88,40 @@ def _derive_softmax(
             store(hessian, k * n_rows + row, load(weight, row) * curvature * share * (1 - share))
 
 
-@kernel
+@subkernel
 def sum_loss(formula: int, power: float, y: Floats, scores: Floats, rows: Ints, weight: Floats) -> float:
-    """Over `rows`, whose weights are given in the same order. All but EXPONENTIAL are half the deviance."""
+    """Over `rows`, whose weights are given in the same order."""
     total = 0.0
     for i in range(len(rows)):
-        row = load(rows, i)
-        outcome, score = load(y, row), load(scores, row)
-        if formula == SQUARED:
-            loss = (outcome - score) * (outcome - score) / 2
-        elif formula == LOGISTIC:
-            margin = (2 * outcome - 1) * score
-            loss = max(-margin, 0.0) + math.log(1 + math.exp(-abs(margin)))
-        elif formula == EXPONENTIAL:
-            loss = math.exp((1 - 2 * outcome) * score)
-        elif formula == TWEEDIE:
-            loss = _tweedie_loss(power, outcome, score)
-        else:
-            largest, odds = score, 0.0
-            for k in range(len(scores)):
-                largest = max(largest, scores[k, row])
-            for k in range(len(scores)):
-                odds += math.exp(scores[k, row] - largest)
-            loss = math.log(odds) + largest - scores[int(outcome), row]
-        total += load(weight, i) * loss
+        total += load(weight, i) * _row_loss(formula, power, y, scores, load(rows, i))
     return total
+
+
+@kernel
+def row_losses(formula: int, power: float, y: Floats, scores: Floats, losses: Floats) -> None:
+    for row in range(len(y)):
+        store(losses, row, _row_loss(formula, power, y, scores, row))
+
+
+@inlined
+def _row_loss(formula: int, power: float, y: Floats, scores: Floats, row: int) -> float:
+    """All but EXPONENTIAL are half the deviance."""
+    outcome, score = load(y, row), load(scores, row)
+    if formula == SQUARED:
+        return (outcome - score) * (outcome - score) / 2
+    if formula == LOGISTIC:
+        margin = (2 * outcome - 1) * score
+        return max(-margin, 0.0) + math.log(1 + math.exp(-abs(margin)))
+    if formula == EXPONENTIAL:
+        return math.exp((1 - 2 * outcome) * score)
+    if formula == TWEEDIE:
+        return _tweedie_loss(power, outcome, score)
+    largest, odds = score, 0.0
+    for k in range(len(scores)):
+        largest = max(largest, scores[k, row])
+    for k in range(len(scores)):
+        odds += math.exp(scores[k, row] - largest)
+    return math.log(odds) + largest - float(scores[int(outcome), row])
 
 
 @subkernel

@@ -7,6 +7,8 @@ import numpy as np
 
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
+from weald.data.remote import piecewise
+from weald.data.sums import exact_sum, exact_sums
 from weald.errors import SettingError
 from weald.learners.losses import formulas
 from weald.learners.losses.base import Loss, Target, refuse_outcomes
@@ -17,17 +19,22 @@ _RAREST = 1e-12
 
 
 class SmoothLoss(Loss):
+    """Its sums over rows are exact, so they are the same when the rows are divided among workers."""
+
     power: float = 0.0
 
     def formula(self, n_outputs: int) -> int:
         raise NotImplementedError
 
+    def of_rows(self, y: Floats, raw: Floats) -> Floats:
+        """Each row's loss, unweighted."""
+        y, scores = (np.require(values, np.float64, ["C", "W"]) for values in (y, np.atleast_2d(raw.T)))
+        losses = np.empty(len(y))
+        formulas.row_losses(self.formula(len(scores)), float(self.power), y, scores, losses)
+        return losses
+
     def total(self, target: Target, raw: Floats) -> float:
-        scores = np.require(np.atleast_2d(raw.T), np.float64, ["C", "W"])
-        rows = np.arange(len(raw))
-        return formulas.sum_loss(
-            self.formula(target.n_outputs), float(self.power), target.y, scores, rows, target.weight
-        )
+        return exact_sum(target.weight * piecewise(self.of_rows, target.y, raw))
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,8 @@ class SquaredError(SmoothLoss):
 
     def start(self, target: Target) -> Floats:
         y = target.y if target.offset is None else target.y - target.offset
-        return np.array([y[0] + np.average(y - y[0], weights=target.weight)])  # Exact for a constant.
+        least = y.min()  # Measured from it, a constant's mean is exact.
+        return np.array([least + _mean(y - least, target.weight)])
 
 
 @dataclass(frozen=True)
@@ -60,12 +68,14 @@ class LogLoss(SmoothLoss):
             return np.asarray(logs - logs.mean())
         start = logs[1:] - logs[:1]
         if target.offset is not None:
-            start -= np.average(target.offset, weights=target.weight)
+            start = start - _mean(target.offset, target.weight)
             for _ in range(50):
-                p = inverse_link("logit", start + target.offset)
-                start += np.clip(
-                    target.weight @ (target.y - p) / (target.weight @ (p * (1 - p)) + 1e-300), -1, 1
-                )
+                p = piecewise(inverse_link, "logit", start + target.offset)
+                curvature = exact_sum(target.weight * p * (1 - p)) + 1e-300
+                step = exact_sum(target.weight * (target.y - p)) / curvature
+                start = start + np.clip(step, -1, 1)
+                if abs(step) < 1e-9:  # Newton's next would be its square.
+                    break
         return start
 
 
@@ -115,12 +125,17 @@ class Tweedie(SmoothLoss):
 
     def start(self, target: Target) -> Floats:
         offset = np.zeros(1) if target.offset is None else target.offset
-        size = target.weight * np.exp((1 - self.power) * (offset - offset.max()))
-        mean = float(size @ target.y / np.sum(size * np.exp(offset - offset.max())))
-        return np.log([mean or _RAREST]) - offset.max()
+        largest = offset.max()
+        size = target.weight * np.exp((1 - self.power) * (offset - largest))
+        mean = exact_sum(size * target.y) / exact_sum(size * np.exp(offset - largest))
+        return np.asarray(np.log([mean or _RAREST]) - largest)
+
+
+def _mean(values: Floats, weight: Floats) -> float:
+    return exact_sum(weight * values) / exact_sum(weight)
 
 
 def _class_totals(target: Target, weight: Floats) -> Floats:
     """A class that some fold happens to lack counts as half of the lightest row."""
-    totals = np.bincount(target.y.astype(np.int64), weight, max(2, target.n_outputs))
+    totals = exact_sums(weight, target.y, max(2, target.n_outputs))
     return np.maximum(totals, weight.min() / 2)

@@ -6,6 +6,7 @@ gap between two models that were scored on the same rows.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,6 +15,7 @@ import numpy as np
 
 from weald.arrays import Bools, Floats, Ints
 from weald.data.dataset import Dataset
+from weald.data.remote import Result
 from weald.runtime.blas import dot
 
 Range = Literal["share", "rank", "positive", "up to one", "any"]
@@ -57,6 +59,11 @@ class Scored:
         """The same, to be scored as suits a model that was fitted with `loss`."""
         quantile = 0.5 if loss and loss.name == "absolute_error" else getattr(loss, "level", None)
         return replace(self, power=getattr(loss, "power", 0) or self.power, quantile=quantile)
+
+    def together(self, work: Callable[["Scored"], Result]) -> Result:
+        """`work(self)`, on one worker if the outcomes and predictions are remote."""
+        manner = self.threshold, self.power, self.quantile
+        return self.data.together(lambda data, values: work(Scored(data, values, *manner)), self.predicted)
 
     def mean(self, values: Floats | Bools, within: Range = "positive") -> "Measure":
         value = dot(self.shares, values)

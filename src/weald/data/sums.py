@@ -1,0 +1,61 @@
+"""Sums over rows that are rounded only once, and so ignore how the rows are ordered or divided.
+
+A float is a whole number of the smallest float. Such numbers are added as integers, in digits of 32 bits.
+"""
+
+import math
+
+import numpy as np
+
+from weald.arrays import Floats, Ints
+from weald.data.remote import each_piece
+from weald.runtime.kernel import kernel
+
+_N_DIGITS = 66
+_ONE = 2**1075
+_NOT_FINITE = 0x7FF
+_NO_CLASSES = np.zeros(0)
+
+
+def exact_sum(values: Floats) -> float:
+    return float(exact_sums(values, _NO_CLASSES, 1)[0])
+
+
+def exact_sums(values: Floats, classes: Floats, n_classes: int) -> Floats:
+    """The sum for each class. `classes` holds each row's, from 0."""
+    (digits, not_finite), *others = each_piece(_digit_sums, values, classes, n_classes)
+    for more_digits, more in others:
+        digits, not_finite = digits + more_digits, not_finite + more
+    return np.array([_rounded(row) for row in digits.tolist()]) + not_finite
+
+
+def _digit_sums(values: Floats, classes: Floats, n_classes: int) -> tuple[Ints, Floats]:
+    values, classes = (np.require(each, np.float64, ["C", "W"]) for each in (values, classes))
+    digits, not_finite = np.zeros((n_classes, _N_DIGITS), np.int64), np.zeros(n_classes)
+    _add_digits(values, values.view(np.int64), classes, digits, not_finite)
+    return digits, not_finite
+
+
+def _rounded(digits: list[int]) -> float:
+    whole = sum(digit << 32 * place for place, digit in enumerate(digits) if digit)
+    try:
+        return whole / _ONE
+    except OverflowError:
+        return math.inf if whole > 0 else -math.inf
+
+
+@kernel
+def _add_digits(values: Floats, bits: Ints, classes: Floats, digits: Ints, not_finite: Floats) -> None:
+    """Nothing is carried: an int64 has room for the digits of 2**31 rows."""
+    for row in range(len(bits)):
+        which = int(classes[row]) if len(classes) else 0
+        exponent, sign = (bits[row] >> 52) & _NOT_FINITE, (bits[row] >> 63) | 1
+        if exponent == _NOT_FINITE:
+            not_finite[which] += values[row]
+            continue
+        mantissa = (bits[row] & (2**52 - 1)) | (min(exponent, 1) << 52)
+        place, shift = max(exponent, 1) >> 5, max(exponent, 1) & 31
+        above = mantissa >> (32 - shift)
+        digits[which, place] += sign * ((mantissa << shift) & 0xFFFFFFFF)
+        digits[which, place + 1] += sign * (above & 0xFFFFFFFF)
+        digits[which, place + 2] += sign * (above >> 32)
