@@ -1,6 +1,7 @@
 import pytest
 
-from claims import claims
+import weald
+from claims import PREDICTORS, claims
 from weald.data import streaming
 from weald.data.readers import delimited, parquet
 
@@ -22,3 +23,42 @@ def small_is_large(monkeypatch):
         monkeypatch.setattr(delimited, "STREAMED_BYTES", 200_000)
 
     return shrink
+
+
+@pytest.fixture(scope="session")
+def _cluster(frame):
+    pytest.importorskip("distributed")
+    from clusters import local_client
+
+    weald.boost(frame, "cost", PREDICTORS, n_estimators=5).predict(frame)  # Or each worker would compile.
+    with local_client(3) as client:
+        yield client
+
+
+@pytest.fixture
+def client(_cluster):
+    """Three workers of one thread. One that an earlier test killed has been started again."""
+    _cluster.wait_for_workers(3, timeout=60)
+    return _cluster
+
+
+@pytest.fixture
+def before_call(monkeypatch):
+    """`before_call(method, n, action)` runs `action(crew)` before the nth such call to the shards."""
+    from weald.cluster import boosting
+
+    call = boosting._Crew.call
+
+    def arrange(method, number, action):
+        calls = []
+
+        def watched(crew, name, arguments):
+            calls.append(name)
+            if name == method and calls.count(name) == number:
+                action(crew)
+            return call(crew, name, arguments)
+
+        monkeypatch.setattr(boosting._Crew, "call", watched)
+        return calls
+
+    return arrange

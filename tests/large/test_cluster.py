@@ -1,11 +1,7 @@
 """Real Dask workers, as separate processes on loopback, give the models that one process gives."""
 
-import logging
-import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -20,68 +16,11 @@ distributed = pytest.importorskip("distributed")
 
 psutil = pytest.importorskip("psutil")
 
+from clusters import is_soon_empty, kill_a_worker, partitions  # noqa: E402
 from weald.cluster import boosting, pieces  # noqa: E402
 from weald.cluster.session import connected  # noqa: E402
 
 SMALL = {"max_leaf_nodes": 5, "max_estimators": 6}
-
-
-@pytest.fixture(scope="module")
-def client(frame):
-    weald.boost(frame, "cost", PREDICTORS, n_estimators=5).predict(frame)  # Or each worker would compile.
-    with (
-        distributed.LocalCluster(
-            n_workers=3,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
-def partitions(frame, *cuts):
-    """Cut at these rows. A repeated cut makes an empty partition."""
-    ends = [0, *cuts, len(frame)]
-    return dd.concat([dd.from_pandas(frame[a:b], 1, sort=False) for a, b in pairwise(ends)])
-
-
-def is_soon_empty(client):
-    def n_kept(dask_worker):
-        return len(dask_worker.data) + len(dask_worker.state.actors)
-
-    deadline = time.monotonic() + 20
-    while any(client.run(n_kept).values()) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return not any(client.run(n_kept).values())
-
-
-@pytest.fixture
-def before_call(monkeypatch):
-    """`before_call(method, n, action)` runs `action(crew)` before the nth such call to the shards."""
-    call = boosting._Crew.call
-
-    def arrange(method, number, action):
-        calls = []
-
-        def watched(crew, name, arguments):
-            calls.append(name)
-            if name == method and calls.count(name) == number:
-                action(crew)
-            return call(crew, name, arguments)
-
-        monkeypatch.setattr(boosting._Crew, "call", watched)
-        return calls
-
-    return arrange
-
-
-def kill_a_worker(crew):
-    worker = list(crew.rows)[-1]
-    os.kill(crew.client.run(os.getpid, workers=[worker])[worker], signal.SIGKILL)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +65,6 @@ def test_a_killed_worker_costs_only_time(client, frame, before_call):
 
     assert calls.count("open") > 3
     assert saved_form(remote) == saved_form(weald.boost(frame, "cost", PREDICTORS, **settings))
-    client.wait_for_workers(3, timeout=60)
 
 
 def test_ctrl_c_frees_the_workers_and_the_checkpoint_resumes_anywhere(client, frame, before_call, tmp_path):
@@ -201,21 +139,6 @@ def test_a_forest_spreads_its_trees(client, frame):
 
     assert saved_form(remote) == saved_form(local)
     np.testing.assert_array_equal(remote.oob_prediction, local.oob_prediction)
-
-
-def test_a_propensity_study_is_conducted_on_a_worker(client, frame):
-    def study(data):
-        return weald.propensity(
-            data, "admitted", PREDICTORS[:4], outcome="years", n_estimators=10, match=1, estimand="ATT"
-        )
-
-    remote, local = study(partitions(frame[:600], 250)), study(frame[:600])
-
-    assert remote._weighers is None and remote.to_dict() == local.to_dict()
-    assert remote.effect().to_dict() == local.effect().to_dict()
-    assert remote.matches().equals(local.matches())
-    assert remote.sensitivity([1.5]).to_dict() == local.sensitivity([1.5]).to_dict()
-    np.testing.assert_array_equal(remote.weights, local.weights)
 
 
 def without_times(result):
