@@ -14,6 +14,8 @@ parser.add_argument(
     "--only", nargs="+", default=[], metavar="CASE", help="only cases whose names contain these"
 )
 parser.add_argument("--repeats", type=int, default=3, help="timings of each contender; the fastest counts")
+parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for the suites that vary them")
+parser.add_argument("--search", action="store_true", help="look again for each library's fastest settings")
 arguments = parser.parse_args()
 
 print(describe_machine())

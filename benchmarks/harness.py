@@ -25,6 +25,12 @@ def race(contenders, repeats, long=20.0):
     return seconds, results
 
 
+def with_ratios(seconds):
+    """Table cells for weald's time, which comes first, and for each peer's with its ratio to that."""
+    ours, *peers = seconds.values()
+    return [f"{ours:.3g}", *(f"{peer:.3g} ({peer / ours:.1f}x)" for peer in peers)]
+
+
 def wanted(case, arguments):
     return not arguments.only or any(word in case for word in arguments.only)
 

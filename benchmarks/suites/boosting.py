@@ -1,10 +1,10 @@
-"""Boosting at the same work: the time to fit, binning included, and to predict from raw input."""
+"""Boosting at the same work: the time to fit, binning included."""
 
 from functools import partial
 
 from benchmarks import datasets
 from benchmarks.boosters import BOOSTERS, Work, log_loss
-from benchmarks.harness import print_header, print_row, race, wanted
+from benchmarks.harness import print_header, print_row, race, wanted, with_ratios
 
 # Name: the data, and the trees, leaves and learning rate.
 CASES = {
@@ -22,36 +22,23 @@ CASES = {
 
 
 def run(arguments):
-    fits, predictions, losses = [], [], []
+    print("Seconds to fit (and times weald's)\n")
+    print_header("data", "trees × leaves", "threads", *BOOSTERS)
+    losses = []
     for case, (load, trees, leaves, learning_rate) in CASES.items():
         if not wanted(case, arguments):
             continue
         X, y, X_test, y_test = load()
-        BOOSTERS["weald"](X[:5000], y[:5000], Work(100, leaves, 1))(X_test)  # Load the kernels.
-        for threads in (1, 2):
-            work, label = Work(trees, leaves, threads, learning_rate), [case, f"{trees} × {leaves}", threads]
+        BOOSTERS["weald"](X[:5000], y[:5000], Work(100, leaves, 1))  # Load the kernels.
+        for threads in arguments.threads:
+            work = Work(trees, leaves, threads, learning_rate)
             seconds, models = race(
                 {name: partial(fit, X, y, work) for name, fit in BOOSTERS.items()}, arguments.repeats, long=4
             )
-            fits.append(label + _with_ratios(seconds))
-            seconds, results = race(
-                {name: partial(model, X_test) for name, model in models.items()}, arguments.repeats, long=0.5
-            )
-            predictions.append([*label, f"{len(y_test):,}", *_with_ratios(seconds)])
-        losses.append([case, *(f"{log_loss(y_test, result):.4f}" for result in results.values())])
+            print_row(case, f"{trees} × {leaves}", threads, *with_ratios(seconds))
+        losses.append([case, *(f"{log_loss(y_test, model(X_test)):.4f}" for model in models.values())])
 
-    for title, first, rows in (
-        ("Seconds to fit (and times weald's)", ["trees × leaves", "threads"], fits),
-        ("Seconds to predict", ["trees × leaves", "threads", "rows"], predictions),
-        ("Test log loss", [], losses),
-    ):
-        print(f"{title}\n")
-        print_header("data", *first, *BOOSTERS)
-        for row in rows:
-            print_row(*row)
-        print()
-
-
-def _with_ratios(seconds):
-    ours, *peers = seconds.values()
-    return [f"{ours:.3g}", *(f"{peer:.3g} ({peer / ours:.1f}x)" for peer in peers)]
+    print("\nTest log loss\n")
+    print_header("data", *BOOSTERS)
+    for row in losses:
+        print_row(*row)
