@@ -12,6 +12,7 @@ from sklearn import metrics
 
 import weald
 from picture_checks import words
+from weald.analysis.regions import linear_surface
 from weald.present.plots.style import SEQUENTIAL
 
 
@@ -32,6 +33,19 @@ def american(seats):
 
 def first(figure, kind):
     return next(artist for artist in figure.axes[0].collections if isinstance(artist, kind))
+
+
+def test_a_regressions_partition_is_its_predictions_with_the_others_at_their_means(seats):
+    model = weald.glm(seats, "Sales", ["Price", "ShelveLoc", "Age"])
+    columns = [model.predictors.index(name) for name in ("Price", "ShelveLoc")]
+
+    found = linear_surface(model._fitted.predictor, model._fitted.layout.schema, columns, [(50, 150), (0, 2)])
+
+    prices = (found.edges[0][:-1] + found.edges[0][1:]) / 2
+    for place, level in enumerate(["Bad", "Good", "Medium"]):
+        rows = pl.DataFrame({"Price": prices, "ShelveLoc": level, "Age": seats["Age"].mean()})
+        np.testing.assert_allclose(found.values[:, place, 0], model.predict(rows))
+    assert model.plot("partition").get_suptitle() == "Predicted Sales by the regression"
 
 
 def test_the_diagram_has_each_condition_mean_and_count():

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,10 @@ class Trained:
 
     model: Any
     predict: Callable[[Dataset], Floats]
+    settings: dict[str, Any]
+    notes: list[str]
     size: int | None = None
     parts: str = ""
-    notes: list[str] = field(default_factory=list)
 
 
 Contender = Callable[[Dataset], Trained]
@@ -64,7 +65,8 @@ class Splits:
 
 @dataclass(frozen=True)
 class Entry:
-    """One learner's showing. Over folds, `train` and `seconds` are means, and `size` is a median.
+    """One learner's showing. Over folds, `train` and `seconds` are means, `size` is a median, and
+    `settings` are those of the first.
 
     `train` and `test` are by metric. `se`, `gap` and `gap_se` are those of the metric that ranks.
     """
@@ -77,6 +79,7 @@ class Entry:
     size: int | None
     parts: str
     seconds: float
+    settings: dict[str, Any]
     notes: list[str]
     model: Any = None
     gap: float = 0.0
@@ -97,6 +100,19 @@ class Standings:
         return self.entries[0].held.data
 
 
+class _Attempt(NamedTuple):
+    """What an entry needs of the fit to one part of the splits. It may come from another process."""
+
+    predictions: Floats
+    train_scores: list[float]
+    seconds: float
+    size: int | None
+    parts: str
+    settings: dict[str, Any]
+    notes: list[str]
+    model: Any
+
+
 def enter(
     name: str, contender: Contender, splits: Splits, like: Scored, metric: str, progress: Progress
 ) -> Entry:
@@ -104,36 +120,34 @@ def enter(
     metrics = list(dict.fromkeys([metric, *headline_metrics(like)]))
     attempt = partial(_attempt, contender, splits, like, metrics)
     attempts = spread(splits.held.predictors, attempt, range(len(splits)), progress)
-    predictions, train_scores, seconds, sizes, parts, notes, models = zip(*attempts, strict=True)
-    held = replace(like, data=splits.held, predicted=splits.pool(predictions))
-    measures = {one: measure(one, held) for one in metrics}
+    held = replace(like, data=splits.held, predicted=splits.pool([one.predictions for one in attempts]))
+    measures, first = {one: measure(one, held) for one in metrics}, attempts[0]
+    train_scores = np.mean([one.train_scores for one in attempts], axis=0).tolist()
     return Entry(
         name=name,
         held=held,
-        train=dict(zip(metrics, np.mean(train_scores, axis=0).tolist(), strict=True)),
+        train=dict(zip(metrics, train_scores, strict=True)),
         test={one: measured.value for one, measured in measures.items()},
         se=measures[metric].se,
-        size=sorted(sizes, key=lambda size: size or 0)[len(sizes) // 2],
-        parts=parts[0],
-        seconds=float(np.mean(seconds)),
-        notes=next(filter(None, notes), []),
-        model=models[0],
+        size=sorted(attempts, key=lambda one: one.size or 0)[len(attempts) // 2].size,
+        parts=first.parts,
+        seconds=float(np.mean([one.seconds for one in attempts])),
+        settings=first.settings,
+        notes=next((one.notes for one in attempts if one.notes), []),
+        model=first.model,
     )
 
 
-def _attempt(
-    contender: Contender, splits: Splits, like: Scored, metrics: list[str], number: int
-) -> tuple[Any, ...]:
-    """Fit to one part of the splits, and keep what its entry needs."""
+def _attempt(contender: Contender, splits: Splits, like: Scored, metrics: list[str], number: int) -> _Attempt:
     train, rows = splits.part(number)
     start = time.perf_counter()
-    trained = contender(train)
+    fit = contender(train)
     seconds = time.perf_counter() - start
-    predictions = trained.predict(splits.held.take(rows))
-    on_train = replace(like, data=train, predicted=trained.predict(train))
+    predictions = fit.predict(splits.held.take(rows))
+    on_train = replace(like, data=train, predicted=fit.predict(train))
     train_scores = [measure(one, on_train).value for one in metrics]
-    model = trained.model if len(splits) == 1 else None
-    return predictions, train_scores, seconds, trained.size, trained.parts, trained.notes, model
+    model = fit.model if len(splits) == 1 else None
+    return _Attempt(predictions, train_scores, seconds, fit.size, fit.parts, fit.settings, fit.notes, model)
 
 
 def rank(entries: Sequence[Entry], metric: str, splits: Splits) -> Standings:

@@ -1,4 +1,4 @@
-"""What trees predict over two predictors, and after their first few splits. Neither needs any rows."""
+"""What a model predicts over two predictors, and a tree after its first few splits. Neither needs rows."""
 
 import heapq
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from weald.arrays import Bools, Floats, Ints
 from weald.data.schema import Schema, Variable
 from weald.engine.trees import LEAF, Trees
 from weald.model.ensemble import Ensemble
+from weald.model.linear import LinearModel
 
 _MOST_CELLS = 150
 _TREES_AT_ONCE = 64
@@ -80,6 +81,20 @@ def raw_surface(
             outputs = total[:, :, output : output + trees.width]
             _add_leaves(trees, schema, roots[first : first + _TREES_AT_ONCE], centres, outputs)
     return Surface(variables, edges, ensemble.base + ensemble.scale * total)
+
+
+def linear_surface(
+    model: LinearModel, schema: Schema, columns: Sequence[int], limits: Sequence[tuple[float, float]]
+) -> Surface:
+    """Raw scores over two columns, with every other effect at its training mean, which is 0."""
+    variables, effects = [schema.variables[j] for j in columns], {one.column: one for one in model.effects}
+    edges, parts = [], []
+    for variable, j, span in zip(variables, columns, limits, strict=True):
+        cuts = _cell_edges(variable, np.linspace(*span, _MOST_CELLS + 2), *span)
+        centres = cuts[:-1] / 2 + cuts[1:] / 2
+        edges.append(cuts)
+        parts.append(effects[j].at(centres) if j in effects else np.zeros((len(centres), 1)))
+    return Surface(variables, edges, model.base + parts[0][:, None] + parts[1])
 
 
 def _cell_edges(variable: Variable, thresholds: Floats, low: float, high: float) -> Floats:

@@ -24,17 +24,12 @@ class AdaBoostModel(DeepModel[AdaBoostDetails]):
 
     kind = "adaboost"
     record_type = Fitted[Ensemble, AdaBoostDetails]
-    options_type = AdaBoostOptions
+    options_type, settings_type = AdaBoostOptions, AdaBoostSettings
 
     @classmethod
     def _fit(cls, problem: Problem, options: AdaBoostOptions) -> Self:
         fit = fit_adaboost(problem.train, options, problem.test)
-        settings, notes = fit.settings.as_plain(AdaBoostSettings), problem.notes + fit.notes
-        model = cls(
-            Fitted(problem.layout, fit.predictor, fit.details, problem.rows, settings, notes),
-            problem,
-            options,
-        )
+        model = cls._of(fit, problem, options)
         model._record_train_and_test()
         return model
 
@@ -56,9 +51,8 @@ class AdaBoostModel(DeepModel[AdaBoostDetails]):
         details = self._fitted.details
         paths = {"train_error": details.train_error}
         if data is not None:
-            paths = {
-                "error": staged_errors(self._fitted.predictor, details.tree_weights, self._dataset(data, y))
-            }
+            rows = self._dataset(data, y)
+            paths = {"error": staged_errors(self._fitted.predictor, details.tree_weights, rows)}
         elif self._fitted.rows.test:
             paths["test_error"] = details.test_error
         return self._frame({"trees": np.arange(1, self.n_estimators + 1)} | paths)
@@ -93,6 +87,5 @@ def adaboost(data: Data, y: Any, x: Names | None, options: AdaBoostOptions) -> A
     >>> fit.staged_errors().shape
     (50, 2)
     """
-    return AdaBoostModel._fit(
-        prepare(data, y, x, options, "classification" if options.task == "auto" else None), options
-    )
+    task = "classification" if options.task == "auto" else None
+    return AdaBoostModel._fit(prepare(data, y, x, options, task), options)

@@ -1,33 +1,24 @@
 """`weald.compare`."""
 
-from collections import Counter
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from weald.analysis.comparison import Contender, Entry, Splits, Standings, enter, rank
+from weald.analysis.comparison import Entry, Splits, enter, rank
+from weald.api.comparison import Comparison
 from weald.api.contenders import (
-    FOR_COUNTS,
     LEARNERS,
     MOST_LEVELS,
-    learner_options,
-    own_contender,
-    refuse_roles,
-    slow_regressions,
     takes_offsets,
 )
+from weald.api.entrants import Entrant, contender_of, labelled
 from weald.api.large import left_in_place
-from weald.api.picturing import ComparisonPicturing
 from weald.api.signature import with_settings
 from weald.data.pieces import cluster_of
 from weald.data.problem import Problem, prepare
-from weald.data.table import Data, Table, make_frame
+from weald.data.table import Data
 from weald.errors import DataError, SettingError, counted, listed
+from weald.learners.linear.cost import slow_regressions
 from weald.learners.metrics.catalogue import choose_metric
 from weald.learners.metrics.scored import Scored
-from weald.present.comparison import comparison_document
-from weald.present.document import Document
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel
 from weald.settings.base import Names
@@ -35,91 +26,6 @@ from weald.settings.comparison import CompareOptions
 
 _FOLDS, _FEW_TEST_ROWS = 5, 200
 _REGRESSIONS = ("glm", "stepwise")
-
-
-class _Entrant(NamedTuple):
-    """One of our learners with its settings, or someone else's estimator."""
-
-    name: str
-    settings: Mapping[str, Any]
-    estimator: Any = None
-
-
-class Comparison(ComparisonPicturing):
-    """Learners scored on the same rows. Print it for the table.
-
-    Attributes
-    ----------
-    metric : str
-        What they are ranked by.
-    best : str
-    scores : dict
-        Each learner's score on the held-out rows, best first.
-    models : dict
-        The fitted models, where there are test rows. Cross-validation keeps none.
-    """
-
-    def __init__(self, standings: Standings, origin: str, notes: list[str], table: Table) -> None:
-        self._standings, self._origin = standings, origin
-        self._library, self._source = table.library, table.source.name
-        self.metric, self.best, self.notes = standings.metric, standings.entries[0].name, notes
-        self.scores = {entry.name: entry.test[self.metric] for entry in standings.entries}
-        self.models = {entry.name: entry.model for entry in standings.entries if entry.model is not None}
-
-    @property
-    def table(self) -> Any:
-        """A row a learner, best first.
-
-        The columns are `learner`; `train_score`, `test_score`, `se`, `gap` and `gap_se` in `metric`;
-        `size` and `seconds`; and `train_` and `test_` with the name of each metric that is printed.
-        """
-        rows = self._rows()
-        return make_frame({column: [row[column] for row in rows] for column in rows[0]}, self._library)
-
-    @property
-    def predictions(self) -> Any:
-        """The held-out rows: their place in the data (`row`), the `observed` outcome, and a column a learner.
-
-        For classes those hold probabilities: of the positive class of two, or else of the observed class.
-        """
-        held, columns = self._standings.held, {}
-        for entry in self._standings.entries:
-            predicted = entry.held.predicted
-            if held.outcome.classes:
-                predicted = predicted[
-                    np.arange(len(held)), 1 if held.outcome.n_classes == 2 else entry.held.observed
-                ]
-            columns[entry.name] = predicted
-        labels = held.outcome.coded_classes
-        observed = np.array(labels)[held.y.astype(np.int64)] if labels else held.y
-        return make_frame({"row": held.source_rows, "observed": observed, **columns}, self._library)
-
-    def _rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "learner": entry.name,
-                "train_score": entry.train[self.metric],
-                "test_score": entry.test[self.metric],
-                **{name: getattr(entry, name) for name in ("se", "gap", "gap_se", "size", "seconds")},
-                **{f"train_{name}": value for name, value in entry.train.items()},
-                **{f"test_{name}": value for name, value in entry.test.items()},
-            }
-            for entry in self._standings.entries
-        ]
-
-    def _document(self) -> Document:
-        return comparison_document(self._standings, self._origin, self.notes)
-
-    def _facts(self) -> dict[str, Any]:
-        standings = self._standings
-        return {
-            "outcome": standings.held.outcome,
-            "metric": self.metric,
-            "best": self.best,
-            "rows": {"train": standings.n_train, "scored": len(standings.held), "folds": standings.n_folds},
-            "table": self._rows(),
-            "notes": self.notes,
-        }
 
 
 @with_settings(CompareOptions)
@@ -146,16 +52,15 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
     """
     with left_in_place(data, options) as data:
         problem = prepare(data, y, x, options, "regression" if options.is_for_counts else None)
-        return _compare(
-            problem, options.replace(n_jobs=1) if cluster_of(problem.train.predictors) else options
-        )
+        is_on_a_cluster = cluster_of(problem.train.predictors) is not None
+        return _compare(problem, options.replace(n_jobs=1) if is_on_a_cluster else options)
 
 
 def _compare(problem: Problem, options: CompareOptions) -> Comparison:
     splits, origin = _splits(problem, options)
     chosen, notes = (options.learners, []) if options.learners else _suitable_learners(problem)
-    learners = _labelled(chosen)
-    contenders = {label: _contender(learner, problem, options) for label, learner in learners.items()}
+    learners = labelled(chosen)
+    contenders = {label: contender_of(learner, problem, options) for label, learner in learners.items()}
     like = Scored(splits.held, splits.held.y, power=1 if options.is_for_counts else None)
     metric, cautions = _metric(learners, like, options.metric)
 
@@ -179,7 +84,7 @@ def _compare(problem: Problem, options: CompareOptions) -> Comparison:
         notes.append(
             f"{counted(len(splits.held), 'test row')} are few; use cv=10 instead, for a steadier ranking"
         )
-    return Comparison(rank(entries, metric, splits), origin, problem.notes + notes, problem.table)
+    return Comparison(rank(entries, metric, splits), origin, problem.notes + notes, problem)
 
 
 def _splits(problem: Problem, options: CompareOptions) -> tuple[Splits, str]:
@@ -196,55 +101,15 @@ def _suitable_learners(problem: Problem) -> tuple[list[str], list[str]]:
     """The learners to compare when none is named, and a note on each that would take too long."""
     names = [name for name in LEARNERS if name != "adaboost" or problem.layout.outcome.classes]
     names = [name for name in names if takes_offsets(name) or problem.train.offset is None]
-    slow = slow_regressions(problem.train)
+    slow = slow_regressions(problem.train, MOST_LEVELS)
     notes = [
         f"{name} was left out, as it is slow with so many terms; name it in learners to wait" for name in slow
     ]
     return [name for name in names if name not in slow], notes
 
 
-def _labelled(learners: Any) -> dict[str, _Entrant]:
-    if isinstance(learners, Mapping):
-        return {str(label): _entrant(learner) for label, learner in learners.items()}
-    labelled, seen = {}, Counter[str]()
-    for entrant in map(_entrant, [learners] if isinstance(learners, str) else learners):
-        label = " ".join([entrant.name, *(f"{name}={value}" for name, value in entrant.settings.items())])
-        seen[label] += 1
-        labelled[label if seen[label] == 1 else f"{label} {seen[label]}"] = entrant
-    return labelled
-
-
-def _entrant(learner: Any) -> _Entrant:
-    match learner:
-        case str():
-            return _Entrant(learner, {})
-        case (str() as name, Mapping() as settings):
-            return _Entrant(name, settings)
-    if not hasattr(learner, "fit") or isinstance(learner, type):
-        raise SettingError(f"A learner is a name, a (name, settings) pair or an estimator, not {learner!r}.")
-    from weald.api.outsiders import name_of  # scikit-learn is loaded only for those who bring it.
-
-    return _Entrant(name_of(learner), {}, learner)
-
-
-def _contender(entrant: _Entrant, problem: Problem, options: CompareOptions) -> Contender:
-    name, settings, estimator = entrant
-    if problem.train.offset is not None and (estimator is not None or not takes_offsets(name)):
-        able = ", ".join(filter(takes_offsets, LEARNERS))
-        raise SettingError(f"{name} cannot take an offset or exposure. These can: {able}.")
-    if estimator is not None:
-        from weald.api.outsiders import outside_contender
-
-        return outside_contender(estimator, problem, options.seed)
-    refuse_roles(settings)
-    implied = FOR_COUNTS.get(name, {}) if options.is_for_counts else {}
-    return own_contender(name, learner_options(name, options, {**implied, **settings}), problem)
-
-
-def _metric(learners: dict[str, _Entrant], like: Scored, metric: str) -> tuple[str, list[str]]:
-    outsiders = {
-        label: entrant.estimator for label, entrant in learners.items() if entrant.estimator is not None
-    }
+def _metric(learners: dict[str, Entrant], like: Scored, metric: str) -> tuple[str, list[str]]:
+    outsiders = {label: one.estimator for label, one in learners.items() if one.estimator is not None}
     blunt = [label for label, estimator in outsiders.items() if not hasattr(estimator, "predict_proba")]
     if not (blunt and like.data.outcome.classes):
         return choose_metric(metric, like), []
@@ -260,9 +125,8 @@ def _fairness_notes(problem: Problem) -> list[str]:
             f"every model used the {counted(with_gaps, 'row')} with gaps; for the regressions they were "
             "imputed with means of the training rows only, and marked by a term"
         )
-    if many := [
-        variable.name for variable in problem.layout.schema.variables if len(variable.levels) > MOST_LEVELS
-    ]:
+    variables = problem.layout.schema.variables
+    if many := [variable.name for variable in variables if len(variable.levels) > MOST_LEVELS]:
         notes.append(
             f"for the regressions, the rarest levels of {listed(many)} were pooled, to leave {MOST_LEVELS}"
         )

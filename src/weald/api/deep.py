@@ -1,15 +1,26 @@
 """What the models of single trees, forests and AdaBoost share."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from weald.api.model import Model
+from weald.data.problem import Problem
 from weald.learners.metrics.catalogue import measure
 from weald.learners.metrics.scored import Scored
 from weald.model.ensemble import Ensemble
-from weald.model.fitted import D
+from weald.model.fitted import D, Fitted
+from weald.settings.base import Settings
 
 
 class DeepModel(Model[Ensemble, D]):
+    settings_type: ClassVar[type[Settings]]
+
+    @classmethod
+    def _of(cls, fit: Any, problem: Problem, options: Any) -> Self:
+        """From a learner's `predictor`, `details`, `settings` and `notes`."""
+        settings, notes = fit.settings.as_plain(cls.settings_type), problem.notes + fit.notes
+        fitted = Fitted(problem.layout, fit.predictor, fit.details, problem.rows, settings, notes)
+        return cls(fitted, problem, options)
+
     @property
     def scores(self) -> dict[str, dict[str, float]]:
         """The scores of the summary: by set of rows, then by metric."""

@@ -1,25 +1,24 @@
 """Asking a fitted model how its predictions move with its predictors."""
 
 import itertools
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from weald.analysis.explanation.records import Effect, Scale, decoded
-from weald.api.explained_rows import ExplainedRows, check_choice, check_count
+from weald.api.explained_rows import ExplainedRows
 from weald.arrays import Floats
 from weald.data.schema import Variable
 from weald.data.table import Data
-from weald.errors import SettingError, listed
+from weald.errors import SettingError
 from weald.model.fitted import D, P
 from weald.model.naming import output_classes, output_phrases, unused_name
 from weald.runtime.threads import thread_count
+from weald.settings.arguments import check_choice, check_count
 from weald.settings.base import Names
 
 Method = Literal["partial", "individual", "accumulated"]
 
-_GRID_POINTS = {1: 50, 2: 25}
 _ACCUMULATED_POINTS = 21
 _PREDICTORS_PAIRED = 10
 
@@ -156,6 +155,7 @@ class Effects(ExplainedRows[P, D]):
         **roles: Any,
     ) -> Effect:
         from weald.analysis.explanation.effects import EffectFinder
+        from weald.analysis.explanation.grids import choose_grids
 
         chosen, predictor, layout = self._positions(columns), self._fitted.predictor, self._fitted.layout
         if not 1 <= len(chosen) <= (2 if method == "partial" else 1):
@@ -172,7 +172,7 @@ class Effects(ExplainedRows[P, D]):
             edges, values = finder.accumulated(chosen[0], grid or _ACCUMULATED_POINTS)
             grids = [edges]
         else:
-            grids = _grids(variables, observed, grid)
+            grids = choose_grids(variables, observed, grid)
             curves = finder.individual(chosen[0], grids[0]) if method == "individual" else None
             values = finder.partial(chosen, grids) if curves is None else rows.mean(curves)
         outputs = output_phrases(layout, predictor.link if scale == "link" else None)
@@ -181,45 +181,19 @@ class Effects(ExplainedRows[P, D]):
     def _effect_frame(
         self, variables: list[Variable], cells: list[Floats], names: list[str], values: Floats
     ) -> Any:
-        keys = {
-            variable.name: _shown(variable, coded) for variable, coded in zip(variables, cells, strict=True)
-        }
+        keys = {one.name: _shown(one, coded) for one, coded in zip(variables, cells, strict=True)}
         results = zip(names, values.reshape(-1, len(names)).T, strict=True)
         return self._frame(keys | {unused_name(name, keys): column for name, column in results})
 
     def _result_names(self, scale: Scale) -> list[str]:
         if scale == "link":
             return self._by_class("raw")
-        return [f"probability_{label}" for label in output_classes(self._fitted.layout.outcome)] or [
-            "prediction"
-        ]
+        labels = output_classes(self._fitted.layout.outcome)
+        return [f"probability_{label}" for label in labels] or ["prediction"]
 
     def _by_class(self, name: str) -> list[str]:
         labels = output_classes(self._fitted.layout.outcome)
         return [f"{name}_{label}" for label in labels] if len(labels) > 1 else [name]
-
-
-def _grids(variables: list[Variable], observed: Floats, grid: Any) -> list[Floats]:
-    from weald.analysis.explanation.grids import given_grid, spread_grid
-
-    names = [variable.name for variable in variables]
-    if not isinstance(grid, Mapping):
-        if len(names) == 2 and np.iterable(grid):
-            raise SettingError("For two predictors, give grid as a number of points, or as a dict by name.")
-        grid = dict.fromkeys(names, grid)
-    if strangers := [name for name in grid if name not in names]:
-        raise SettingError(
-            f"grid has values for {listed(strangers)}, but the predictors are {listed(names)}."
-        )
-    grids = []
-    for variable, values in zip(variables, observed.T, strict=True):
-        wanted = grid.get(variable.name)
-        if not np.iterable(wanted):
-            check_count("grid", wanted, least=2)
-            grids.append(spread_grid(variable, values, wanted or _GRID_POINTS[len(names)]))
-        else:
-            grids.append(given_grid(variable, wanted))
-    return grids
 
 
 def _cells(axes: list[Any]) -> list[Floats]:

@@ -1,7 +1,7 @@
 """What the methods that explain a model share: the rows and columns that they are asked about."""
 
 import numbers
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from weald.errors import SettingError, listed, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
 from weald.runtime.threads import thread_count
-from weald.settings.base import About, Setting
+from weald.settings.arguments import check_choice as check_choice
 
 if TYPE_CHECKING:
     from weald.analysis.explanation.shapley import Explainer
@@ -80,15 +80,6 @@ class ExplainedRows(Predicting[P, D]):
         from weald.analysis.explanation.shapley import mean_absolute_shap
 
         return mean_absolute_shap(self._explainer(), rows, thread_count(self.n_jobs))
-
-
-def check_choice(name: str, value: Any, literal: Any) -> None:
-    Setting(name, None, About(""), (), get_args(literal)).check(value)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if value is not None:
-        Setting(name, None, About("", at_least=least), (int,), ()).check(value)
 
 
 def check_roles(roles: dict[str, Any], data: Data | None, known: list[str]) -> None:

@@ -9,7 +9,7 @@ from weald.analysis.explanation.importance import HeldOut, Trial, cross_validati
 from weald.analysis.explanation.records import Importance, ImportanceKind, ShapValues
 from weald.analysis.explanation.rows import Rows
 from weald.api.effects import Effects
-from weald.api.explained_rows import check_choice, check_count, check_roles
+from weald.api.explained_rows import check_roles
 from weald.api.judging import Judging
 from weald.data.dataset import Dataset
 from weald.data.table import Data
@@ -20,6 +20,7 @@ from weald.model.fitted import D, P
 from weald.model.naming import output_phrases
 from weald.model.predictor import Predictor, with_offset
 from weald.runtime.threads import thread_count
+from weald.settings.arguments import check_choice, check_count
 
 _FOLDS = 5
 _TRAINING_ROWS_FOR_SHAP = 2_000
@@ -69,9 +70,8 @@ class Explaining(Effects[P, D], Judging[P, D]):
         }
         if found.standard_errors is not None:
             columns["se"] = found.standard_errors[order]
-        return self._frame(
-            columns | {"measure": [found.measure] * len(order), "rows": [found.rows] * len(order)}
-        )
+        columns |= {"measure": [found.measure] * len(order), "rows": [found.rows] * len(order)}
+        return self._frame(columns)
 
     def shap(
         self,
@@ -133,9 +133,8 @@ class Explaining(Effects[P, D], Judging[P, D]):
             raise DataError(
                 "Drop importance fits the model again, and a saved model holds no rows to fit on."
             )
-        may_use_bags = (
-            kind == "permutation" and data is None and metric == "auto" and not self._fitted.rows.test
-        )
+        has_held_rows = data is not None or self._fitted.rows.test
+        may_use_bags = kind == "permutation" and metric == "auto" and not has_held_rows
         out_of_bag = self._out_of_bag_importance() if may_use_bags else None
         return out_of_bag or self._held_out_importance(kind, data, metric, n_repeats, roles)
 
@@ -153,12 +152,8 @@ class Explaining(Effects[P, D], Judging[P, D]):
             raise SettingError(
                 "Influence takes no data. To measure on other rows, use 'permutation' or 'shap'."
             )
-        return Importance(
-            self.predictors,
-            predictor.influence(len(self.predictors)),
-            "influence, % of gain",
-            "training rows",
-        )
+        influence = predictor.influence(len(self.predictors))
+        return Importance(self.predictors, influence, "influence, % of gain", "training rows")
 
     def _shap_importance(self, data: Data | None, weights: Any) -> Importance:
         every_row = self._rows(data, with_offset=False, weights=weights)
@@ -170,11 +165,8 @@ class Explaining(Effects[P, D], Judging[P, D]):
     def _held_out_importance(
         self, kind: ImportanceKind, data: Data | None, metric_name: str, n_repeats: int, roles: dict[str, Any]
     ) -> Importance:
-        dataset, predictor, n_threads = (
-            self._dataset(data, **roles),
-            self._fitted.predictor,
-            thread_count(self.n_jobs),
-        )
+        dataset, predictor = self._dataset(data, **roles), self._fitted.predictor
+        n_threads = thread_count(self.n_jobs)
         scored, seed = self._scored(dataset), int(self._fitted.settings.get("random_state") or 0)
         metric = METRICS[metric_for(metric_name, scored, predictor.link)]
         if data is None and self._own_problem().test is None:
@@ -182,22 +174,17 @@ class Explaining(Effects[P, D], Judging[P, D]):
             trials = cross_validation(dataset, self._refit, _FOLDS, fold_seed, n_threads)
             rows = f"{len(trials)}-fold cross-validation"
         else:
-            trials = [
-                Trial(predictor, self._problem.train if self._problem else None, np.arange(len(dataset)))
-            ]
+            train = self._problem.train if self._problem else None
+            trials = [Trial(predictor, train, np.arange(len(dataset)))]
             rows = "test rows" if data is None else "given rows"
         held_out = HeldOut(scored, trials, metric, n_threads)
-        harms, errors = (
-            held_out.dropping(self._refit) if kind == "drop" else held_out.shuffling(n_repeats, seed)
-        )
-        change = f"{'fall' if metric.higher_is_better else 'rise'} in {metric.label}"
-        return Importance(
-            self.predictors,
-            harms,
-            f"{change} if {'left out' if kind == 'drop' else 'shuffled'}",
-            rows,
-            errors,
-        )
+        if kind == "drop":
+            harms, errors = held_out.dropping(self._refit)
+        else:
+            harms, errors = held_out.shuffling(n_repeats, seed)
+        change = "fall" if metric.higher_is_better else "rise"
+        how = "left out" if kind == "drop" else "shuffled"
+        return Importance(self.predictors, harms, f"{change} in {metric.label} if {how}", rows, errors)
 
     def _refit(self, train: Dataset) -> Predictor:
         return self._refitted(train)._fitted.predictor

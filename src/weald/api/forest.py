@@ -18,8 +18,8 @@ from weald.errors import DataError, SettingError
 from weald.learners.deep import implied_task
 from weald.learners.forest.details import ForestDetails
 from weald.learners.forest.fit import fit_forest
+from weald.learners.forest.importance import permutation_importance
 from weald.learners.forest.jackknife import standard_errors
-from weald.learners.forest.out_of_bag import permutation_importance
 from weald.learners.forest.quantiles import LeafOutcomes
 from weald.learners.metrics.scored import Scored
 from weald.model.ensemble import Ensemble
@@ -38,7 +38,7 @@ class ForestModel(DeepModel[ForestDetails]):
 
     kind = "forest"
     record_type = Fitted[Ensemble, ForestDetails]
-    options_type = ForestOptions
+    options_type, settings_type = ForestOptions, ForestSettings
 
     # These describe single training rows, so they are neither saved nor pickled.
     _out_of_bag: Floats
@@ -47,12 +47,7 @@ class ForestModel(DeepModel[ForestDetails]):
     @classmethod
     def _fit(cls, problem: Problem, options: ForestOptions) -> Self:
         fit = fit_forest(problem.train, options)
-        settings, notes = fit.settings.as_plain(ForestSettings), problem.notes + fit.notes
-        model = cls(
-            Fitted(problem.layout, fit.predictor, fit.details, problem.rows, settings, notes),
-            problem,
-            options,
-        )
+        model = cls._of(fit, problem, options)
         model._out_of_bag = fit.out_of_bag if fit.predictor.n_outputs > 1 else fit.out_of_bag[:, 0]
         if len(scored := np.flatnonzero(~np.isnan(fit.out_of_bag[:, 0]))):
             raw = model._out_of_bag[scored]
@@ -195,4 +190,4 @@ def forest(data: Data, y: Any, x: Names | None, options: ForestOptions) -> Fores
     True
     """
     with left_in_place(data, options) as data:
-        return ForestModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)
+        return ForestModel._fit(prepare(data, y, x, options, implied_task(options)), options)

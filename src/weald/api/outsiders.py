@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from weald.analysis.comparison import Contender, Trained
+from weald.analysis.explanation.records import decoded
 from weald.api.contenders import MOST_LEVELS
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
@@ -44,7 +45,8 @@ def outside_contender(estimator: Any, problem: Problem, seed: int) -> Contender:
         y = np.array(outcome.coded_classes)[rows.y.astype(np.int64)] if outcome.classes else rows.y
         weights = {weight_keyword: rows.weights()} if weight_keyword else {}
         model = clone(estimator).set_params(**seeds).fit(encode(rows.predictors), y, **weights)
-        return Trained(model, lambda new: _predict(model, encode(new.predictors), new), notes=notes)
+        settings = {"estimator": " ".join(repr(model).split())}
+        return Trained(model, lambda new: _predict(model, encode(new.predictors), new), settings, notes)
 
     return fit
 
@@ -70,10 +72,8 @@ def _as_table(library: Library) -> Callable[[Predictors], Any]:
             return predictors.block()
         columns: dict[str, Any] = {}
         for j, variable in enumerate(predictors.schema.variables):
-            values, labels = predictors.column(j), np.array([*variable.levels, None], object)
-            columns[variable.name] = (
-                labels[np.nan_to_num(values, nan=-1).astype(int)].tolist() if variable.levels else values
-            )
+            values = predictors.column(j)
+            columns[variable.name] = decoded(variable, values).tolist() if variable.levels else values
         return make_frame(columns, "pandas" if library == "pandas" else "polars")
 
     return decode
@@ -85,7 +85,8 @@ def _as_numbers(train: Dataset, allows_gaps: bool) -> tuple[Callable[[Predictors
     terms = [term for some in own for term in some if not (allows_gaps and term.marks_gaps)]
 
     def expand(predictors: Predictors) -> Floats:
-        return np.column_stack([term.at(predictors.column(term.column)) for term in terms])
+        columns = [predictors.column(j) for j in range(predictors.n_columns)]
+        return np.array([term.at(columns[term.column]) for term in terms]).T
 
     if allows_gaps:
         return expand, []

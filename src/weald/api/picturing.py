@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from weald.analysis.comparison import Standings
-    from weald.analysis.tuning import Search
+    from weald.analysis.tuning.search import Search
     from weald.api.pictures.gallery import Gallery
     from weald.api.pictures.model import ModelGallery
 
@@ -70,7 +70,7 @@ class Picturing(Predicting[P, D]):
         Parameters
         ----------
         kind : str, optional
-            Of the trees: "tree", "partition", "pruning", "path". Of the predictors: "importance", "effect",
+            Of the trees: "tree", "pruning", "path". Of the predictors: "importance", "effect", "partition",
             "shap". Of the fit: "roc", "confusion", "calibration", "residuals", "qq".
             Default: "tree" for a single tree, and otherwise "importance".
         data : path, table or array, optional
@@ -138,6 +138,7 @@ class StudyPicturing(_Reporting):
 
 class ComparisonPicturing(_Reporting):
     _standings: "Standings"
+    _roles: dict[str, str | None]
 
     @_documenting(ComparisonPictureSettings)
     def plot(self, kind: ComparisonPicture = "scores", *, ax: Where = None, **settings: Any) -> "Figure":
@@ -154,7 +155,7 @@ class ComparisonPicturing(_Reporting):
     def _gallery(self) -> "Gallery":
         from weald.api.pictures.rankings import ComparisonGallery
 
-        return ComparisonGallery(self._standings, self._document(), self._source)
+        return ComparisonGallery(self._standings, self._document(), self._source, self._roles)
 
 
 class TuningPicturing(_Reporting):

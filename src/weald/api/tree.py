@@ -1,6 +1,5 @@
 """`weald.tree`."""
 
-import copy
 import numbers
 from dataclasses import replace
 from typing import Any, Self
@@ -13,7 +12,8 @@ from weald.data.table import Data
 from weald.engine.deep.grown import Grown
 from weald.errors import SettingError, counted
 from weald.learners.cart.details import TreeDetails
-from weald.learners.cart.fit import Tree, fit_tree
+from weald.learners.cart.fit import fit_tree
+from weald.learners.cart.subtrees import Tree
 from weald.learners.deep import implied_task
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import Fitted
@@ -29,7 +29,7 @@ class TreeModel(DeepModel[TreeDetails]):
 
     kind = "tree"
     record_type = Fitted[Ensemble, TreeDetails]
-    options_type = TreeOptions
+    options_type, settings_type = TreeOptions, TreeSettings
 
     _whole: Tree | None = None
     """The tree before pruning. Its leaves can be single rows, so it is neither saved nor pickled."""
@@ -39,13 +39,7 @@ class TreeModel(DeepModel[TreeDetails]):
     @classmethod
     def _fit(cls, problem: Problem, options: TreeOptions) -> Self:
         fit = fit_tree(problem.train, options, shuffle=options.shuffle is not False)
-        predictor, settings = fit.chosen.ensemble(fit.link), fit.settings.as_plain(TreeSettings)
-        notes = problem.notes + fit.notes
-        model = cls(
-            Fitted(problem.layout, predictor, fit.chosen.details, problem.rows, settings, notes),
-            problem,
-            options,
-        )
+        model = cls._of(fit, problem, options)
         model._whole = fit.whole
         model._record_train_and_test()
         return model
@@ -81,15 +75,14 @@ class TreeModel(DeepModel[TreeDetails]):
             raise SettingError(
                 f"A saved tree keeps only its own {self.n_leaves:,} leaves. For more, fit it again."
             )
-        source = self._whole or Tree(
-            Grown(fitted.predictor.trees, details.node_rows, details.node_values), details
-        )
-        subtree, model = source.pruned(row, how, fitted.layout.schema.is_category), copy.copy(self)
-        vars(model).update(vars(self))
+        own = Tree(Grown(fitted.predictor.trees, details.node_rows, details.node_values), details)
+        subtree = (self._whole or own).pruned(row, how, fitted.layout.schema.is_category)
         notes = self._problem.notes if self._problem else fitted.notes
         predictor = subtree.ensemble(fitted.predictor.link)
-        model._fitted = replace(fitted, predictor=predictor, details=subtree.details, notes=notes)
-        model._pruned_to = {"leaves": leaves, "cp": cp}
+        fitted = replace(fitted, predictor=predictor, details=subtree.details, notes=notes)
+        model = type(self)(fitted, self._problem, self._options)
+        model._library, model.n_jobs = self._library, self.n_jobs
+        model._whole, model._pruned_to = self._whole, {"leaves": leaves, "cp": cp}
         model._record_train_and_test()
         return model
 
@@ -140,4 +133,4 @@ def tree(data: Data, y: Any, x: Names | None, options: TreeOptions) -> TreeModel
     >>> fit.rules()["rule"][0]
     'Years <= 4.5'
     """
-    return TreeModel._fit(prepare(data, y, x, options, implied_task(options, options)), options)
+    return TreeModel._fit(prepare(data, y, x, options, implied_task(options)), options)

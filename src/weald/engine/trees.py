@@ -115,18 +115,16 @@ def concatenate(parts: Sequence[Trees], is_category: Bools) -> Trees:
     }
     if len(joined["column"]) >= 2**31:
         raise SettingError("The model would have over 2**31 nodes. Ask for fewer or smaller trees.")
-    for starts in ("tree_start", "set_start"):
-        joined[starts] = np.concatenate([[0], *(np.diff(getattr(part, starts)) for part in parts)]).cumsum()
-    n_nodes = n_leaves = n_sets = 0
-    for part in parts:
-        nodes = slice(n_nodes, n_nodes + len(part.column))
-        joined["child"][nodes] += np.where(part.column == LEAF, n_leaves, n_nodes)
-        joined["threshold"][nodes] += part.splits_a_category(is_category) * n_sets
-        n_nodes, n_leaves, n_sets = (
-            nodes.stop,
-            n_leaves + len(part.leaf_values),
-            n_sets + len(part.set_start) - 1,
-        )
+    for starts in ("tree_start", "set_start"):  # Each part begins again at 0, and that step is dropped.
+        steps = np.diff(joined[starts], prepend=0)
+        firsts = np.cumsum([len(getattr(part, starts)) for part in parts[:-1]], dtype=np.int64)
+        joined[starts] = np.delete(steps, firsts).cumsum()
+    sizes = np.array([(len(part.column), len(part.leaf_values), len(part.set_start) - 1) for part in parts])
+    nodes_before, leaves_before, sets_before = (sizes.cumsum(axis=0) - sizes).astype(np.int32).T
+    column, n_nodes = joined["column"], sizes[:, 0]
+    joined["child"] += np.where(column == LEAF, leaves_before.repeat(n_nodes), nodes_before.repeat(n_nodes))
+    if sets_before.any():
+        joined["threshold"] += np.append(is_category, False)[column] * sets_before.repeat(n_nodes)
     return Trees(**joined)
 
 

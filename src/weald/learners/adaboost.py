@@ -118,9 +118,8 @@ class _Rounds:
             return None, [f"stopped, as tree {number:,} is no better than chance"]
         # A perfect tree's vote is infinite. It gets that of half a row's error, above all votes before it.
         odds = (1 - error) / error if error else 2 * len(data)
-        vote = self._settings.learning_rate * math.log(odds * (n_classes - 1)) + (
-            0 if error else sum(self.votes)
-        )
+        vote = self._settings.learning_rate * math.log(odds * (n_classes - 1))
+        vote += 0 if error else sum(self.votes)
         self.trees.append(tree)
         self.votes.append(vote)
         self.errors.append(error)

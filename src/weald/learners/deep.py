@@ -16,7 +16,6 @@ from weald.errors import DataError, SettingError, counted, listed
 from weald.model.ensemble import Ensemble
 from weald.model.links import Link
 from weald.runtime.threads import thread_count
-from weald.settings.common import Roles
 from weald.settings.deep import DeepSettings
 from weald.settings.resolve import columns_per_split, monotone_directions
 
@@ -26,13 +25,13 @@ _CLASS_CRITERIA = ("gini", "entropy")
 _MOST_LEAVES_IF_SHALLOW = 64
 
 
-def implied_task(settings: DeepSettings, roles: Roles) -> str | None:
+def implied_task(options: Any) -> str | None:
     """The task that the criterion or an exposure calls for, if the user has not named one."""
-    if roles.task != "auto":
+    if options.task != "auto":
         return None
-    if settings.criterion != "auto":
-        return "classification" if settings.criterion in _CLASS_CRITERIA else "regression"
-    return None if getattr(roles, "exposure", None) is None else "regression"
+    if options.criterion != "auto":
+        return "classification" if options.criterion in _CLASS_CRITERIA else "regression"
+    return None if getattr(options, "exposure", None) is None else "regression"
 
 
 def resolve_growth(settings: S, data: Dataset, **defaults: Any) -> S:
@@ -115,11 +114,6 @@ def votes_of(values: Floats, outcome: Outcome) -> Ints:
     if outcome.n_classes > 2:
         return values.argmax(axis=1)
     return (values[:, 0] > 0.5 if outcome.positive else values[:, 0] >= 0.5).astype(np.int64)
-
-
-def plain_losses(values: Floats, y: Floats, outcome: Outcome) -> Floats:
-    """Each row's squared error, or for a class whether it is misclassified."""
-    return (votes_of(values, outcome) != y).astype(float) if outcome.classes else (values[:, 0] - y) ** 2
 
 
 def ensemble_of(parts: Sequence[Trees], data: Dataset, link: Link, averaged: bool = False) -> Ensemble:

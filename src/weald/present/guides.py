@@ -6,8 +6,8 @@ MODEL = {
         "nearest the root matter most. Deeper ones rest on fewer rows."
     ),
     "partition": (
-        "The trees cut the plane of two predictors into rectangles, and predict one value in each. A dot "
-        "whose colour differs from its background is a row that these two predictors do not explain."
+        "The background is the prediction over two predictors: in rectangles for trees, and smooth for a "
+        "regression. A dot whose colour differs from its background is a row that these two do not explain."
     ),
     "pruning": (
         "Training error always falls as the tree grows. Cross-validated error shows how new rows would fare: "

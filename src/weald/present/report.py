@@ -83,14 +83,12 @@ def _kind_phrase(variable: Variable) -> str:
         return variable.kind
     levels = counted(len(variable.levels), "ordered level" if variable.kind == "ordered" else "level")
     # The levels of a column that has many may well identify people.
-    return (
-        f"{levels}: {shortened(', '.join(map(level_text, variable.levels)), 70)}"
-        if len(variable.levels) <= 6
-        else levels
-    )
+    if len(variable.levels) > 6:
+        return levels
+    return f"{levels}: {shortened(', '.join(map(level_text, variable.levels)), 70)}"
 
 
 def _setting_phrase(value: Any) -> str:
     if isinstance(value, list) and len(value) > 20:
         return counted(len(value), "value")
-    return f"{value:.6g}" if isinstance(value, float) else shortened(value, 120)
+    return shortened(float(f"{value:.6g}") if isinstance(value, float) else value, 120)

@@ -67,16 +67,13 @@ def rule_columns(fitted: FittedTree) -> dict[str, Any]:
 def pruning_curves(fitted: FittedTree) -> Curves:
     table, rule = fitted.details.pruning, fitted.settings.get("prune")
     name = f"{_LOSSES.get(table.loss, ['', 'error'])[1]} relative to no split"
-    name, chosen = (
-        name[0].upper() + name[1:],
-        int(table.n_leaves[table.chosen]) if fitted.details.how else None,
-    )
+    name = name[0].upper() + name[1:]
+    chosen = int(table.n_leaves[table.chosen]) if fitted.details.how else None
     if not rule:
         return Curves("Leaves", name, table.n_leaves, {"training": table.train_error}, chosen)
     scores = {"training": table.train_error, "cross-validation": table.cv_error}
-    return Curves(
-        "Leaves", name, table.n_leaves, scores, chosen, {"cross-validation": table.cv_se}, table.limit("1se")
-    )
+    errors = {"cross-validation": table.cv_se}
+    return Curves("Leaves", name, table.n_leaves, scores, chosen, errors, table.limit("1se"))
 
 
 def _size_sentence(details: TreeDetails) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from weald.analysis.evaluation import Figure
-from weald.analysis.tuning import Search
+from weald.analysis.tuning.search import Search
 from weald.data.schema import Outcome
 from weald.errors import counted
 from weald.present.common import note_blocks, outcome_phrase
@@ -22,14 +22,14 @@ def tuning_document(
     names = list(dict.fromkeys(name for trial in search.trials for name in trial.settings))
     cells = [
         [
-            *(_value_text(trial.settings.get(name, "")) for name in names),
+            *(value_text(trial.settings.get(name, "")) for name in names),
             with_se(metric, trial.score, trial.se),
         ]
         for trial in ranked[:_CANDIDATES_SHOWN]
     ]
     rest = ranked[_CANDIDATES_SHOWN:]
     aside = f"{counted(len(ranked), 'candidate')}, {search.n_folds}-fold CV on {search.n_rows:,} rows"
-    best = ", ".join(f"{name}={_value_text(value)}" for name, value in search.best.settings.items())
+    best = ", ".join(f"{name}={value_text(value)}" for name, value in search.best.settings.items())
     return [
         Title(f"Tuning {learner} for {outcome_phrase(outcome)}", aside),
         Grid([*names, f"CV {label} (SE)"], cells, ">" * (len(names) + 1)),
@@ -43,5 +43,6 @@ def tuning_document(
     ]
 
 
-def _value_text(value: Any) -> str:
+def value_text(value: Any) -> str:
+    """A float keeps its point, since max_features=1.0 is not max_features=1."""
     return repr(float(f"{value:.4g}")) if isinstance(value, float) else str(value)

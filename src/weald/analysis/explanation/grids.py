@@ -1,5 +1,6 @@
 """The values at which a predictor's effect is shown: coded, in rising order, with any gap last."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +11,35 @@ from weald.data.predictors import read_predictors
 from weald.data.schema import Schema, Variable
 from weald.data.table import to_table
 from weald.errors import DataError, SettingError, listed
+from weald.settings.arguments import check_count
 from weald.settings.reading import NewRows
 
+_GRID_POINTS = {1: 50, 2: 25}
 
-def spread_grid(variable: Variable, observed: Floats, n_points: int) -> Floats:
+
+def choose_grids(variables: list[Variable], observed: Floats, grid: Any) -> list[Floats]:
+    """From the argument `grid`: None, a number of points, their values, or a dict of those by name."""
+    names = [variable.name for variable in variables]
+    if not isinstance(grid, Mapping):
+        if len(names) == 2 and np.iterable(grid):
+            raise SettingError("For two predictors, give grid as a number of points, or as a dict by name.")
+        grid = dict.fromkeys(names, grid)
+    if strangers := [name for name in grid if name not in names]:
+        raise SettingError(
+            f"grid has values for {listed(strangers)}, but the predictors are {listed(names)}."
+        )
+    grids = []
+    for variable, values in zip(variables, observed.T, strict=True):
+        wanted = grid.get(variable.name)
+        if not np.iterable(wanted):
+            check_count("grid", wanted, least=2)
+            grids.append(_spread_grid(variable, values, wanted or _GRID_POINTS[len(names)]))
+        else:
+            grids.append(_given_grid(variable, wanted))
+    return grids
+
+
+def _spread_grid(variable: Variable, observed: Floats, n_points: int) -> Floats:
     """Every level, or `n_points` values that each stand for an equal share of the rows; then any gap."""
     middles = (np.arange(n_points) + 0.5) / n_points
     grid = np.arange(len(variable.levels), dtype=float) if variable.levels else quantiles(observed, middles)
@@ -33,7 +59,7 @@ def quantiles(observed: Floats, shares: Floats) -> Floats:
     return np.unique(ordered[np.round(shares * (len(ordered) - 1)).astype(np.int64)])
 
 
-def given_grid(variable: Variable, values: Any) -> Floats:
+def _given_grid(variable: Variable, values: Any) -> Floats:
     """The user's own values. None is a gap."""
     if np.ndim(values) != 1 or not len(values):
         raise SettingError(

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weald.analysis.explanation.rows import with_values
+from weald.analysis.explanation.rows import blanked
+from weald.analysis.explanation.swapping import Swapper
+from weald.analysis.predictions import predictions_of
 from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
 from weald.data.folds import assign_folds
-from weald.data.predictors import Predictors
 from weald.learners.metrics.catalogue import Metric, choose_metric
 from weald.learners.metrics.scored import Measure, Scored
-from weald.model.links import Link, class_probabilities, inverse_link
+from weald.model.links import Link
 from weald.model.predictor import Predictor, with_offset
-from weald.model.usage import used_columns
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel
 
@@ -67,59 +67,54 @@ class HeldOut:
     n_threads: int = 1
 
     def shuffling(self, n_repeats: int, seed: int) -> tuple[Floats, Floats]:
-        predictors = [trial.predictor for trial in self.trials]
-        tables = [with_values(table, {}) for table in self._tables()]
-        intact = self._measure(predictors, tables)
-        used = {column for predictor in predictors for column in used_columns(predictor)}
+        predictors, trials = self.scored.data.predictors, self.trials
+        swappers = [Swapper(one.predictor, predictors.take(one.held), self.n_threads) for one in trials]
+        intact = self._measure([swapper.raw for swapper in swappers])
         # Every column gets the same shuffles, which makes their figures easier to compare.
-        random, donors = np.random.default_rng(seed), np.empty((n_repeats, len(self.scored.data)), np.int64)
-        for trial in self.trials:
+        random, donors = np.random.default_rng(seed), np.empty((n_repeats, len(predictors)), np.int64)
+        for trial in trials:
             donors[:, trial.held] = random.permuted(np.tile(trial.held, (n_repeats, 1)), axis=1)
 
         def shuffled(column: int) -> tuple[float, float]:
-            if column not in used:
+            if not any(swapper.uses(column) for swapper in swappers):
                 return 0.0, 0.0
-            values, gaps = self.scored.data.predictors.column(column), []
+            values, gaps = predictors.column(column), []
             for donor in donors:
-                self._set_column(tables, column, values[donor])
-                gaps.append(self._measure(predictors, tables).minus(intact))
-            self._set_column(tables, column, values)
+                raws = [
+                    swapper.raw_with(column, values[trial.held], values[donor[trial.held]])
+                    for swapper, trial in zip(swappers, trials, strict=True)
+                ]
+                gaps.append(self._measure(raws).minus(intact))
             return _mean_of_shuffles(gaps, donors)
 
-        return self._for_each_column("Shuffling predictors", shuffled, n_threads=1)
+        return self._for_each_column("Shuffling predictors", shuffled)
 
     def dropping(self, refit: Refit) -> tuple[Floats, Floats]:
         """A predictor is left out by making it constant, so that settings which name it stay valid."""
-        trains, tables = [trial.train for trial in self.trials if trial.train is not None], self._tables()
+        predictors = self.scored.data.predictors
+        intact = self._measure([one.predictor.raw(predictors.take(one.held)) for one in self.trials])
+
+        def raw_without(column: int, trial: Trial) -> Floats:
+            assert trial.train is not None
+            predictor = refit(replace(trial.train, predictors=blanked(trial.train.predictors, column)))
+            return predictor.raw(predictors.take(trial.held))
 
         def dropped(column: int) -> tuple[float, float]:
-            without = (
-                replace(train, predictors=with_values(train.predictors, {column: 0})) for train in trains
-            )
-            gap = self._measure(list(map(refit, without)), tables).minus(intact)
+            gap = self._measure([raw_without(column, trial) for trial in self.trials]).minus(intact)
             return gap.value, gap.se
 
-        intact = self._measure([trial.predictor for trial in self.trials], tables)
-        return self._for_each_column("Refitting without each predictor", dropped, self.n_threads)
+        return self._for_each_column("Refitting without each predictor", dropped)
 
-    def _tables(self) -> list[Predictors]:
-        return [self.scored.data.predictors.take(trial.held) for trial in self.trials]
-
-    def _set_column(self, tables: list[Predictors], column: int, values: Floats) -> None:
-        for trial, table in zip(self.trials, tables, strict=True):
-            table.matrix[:, column] = values[trial.held]
-
-    def _measure(self, predictors: list[Predictor], tables: list[Predictors]) -> Measure:
+    def _measure(self, raws: list[Floats]) -> Measure:
+        """From each trial's raw scores."""
         data, predicted = self.scored.data, np.empty_like(self.scored.predicted)
-        to_predictions = class_probabilities if data.outcome.classes else inverse_link
-        for trial, predictor, table in zip(self.trials, predictors, tables, strict=True):
-            offset = None if data.offset is None else data.offset[trial.held]
-            raw = with_offset(predictor.raw(table, self.n_threads), offset)
-            predicted[trial.held] = to_predictions(predictor.link, raw)
+        for trial, raw in zip(self.trials, raws, strict=True):
+            raw = with_offset(raw, None if data.offset is None else data.offset[trial.held])
+            predicted[trial.held] = predictions_of(trial.predictor.link, raw, data.outcome)
         return self.metric.measure(replace(self.scored, predicted=predicted))
 
     def _for_each_column(
-        self, title: str, gap_of: Callable[[int], tuple[float, float]], n_threads: int
+        self, title: str, gap_of: Callable[[int], tuple[float, float]]
     ) -> tuple[Floats, Floats]:
         def harm(column: int) -> tuple[float, float]:
             gap, error = gap_of(column)
@@ -128,7 +123,7 @@ class HeldOut:
 
         n_columns = self.scored.data.predictors.n_columns
         with Progress(title, n_columns) as progress:
-            harms, errors = np.transpose(in_parallel(harm, range(n_columns), n_threads))
+            harms, errors = np.transpose(in_parallel(harm, range(n_columns), self.n_threads))
         return harms, errors
 
 

@@ -1,11 +1,13 @@
 """The rows that an explanation describes or averages over. They need no outcome."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.data.predictors import Predictors
+from weald.data.sparse import SparseMatrix
 from weald.errors import DataError
 
 
@@ -37,6 +39,15 @@ class Rows:
     def mean(self, values: Floats) -> Floats:
         """The weighted mean over the first axis."""
         return np.einsum("r,r...->...", self.weight / self.weight.sum(), values)
+
+
+def blanked(predictors: Predictors, column: int) -> Predictors:
+    """A copy in which a column is all 0. A sparse table stays sparse."""
+    matrix: Any = predictors.matrix
+    if isinstance(matrix, SparseMatrix):
+        matrix = matrix.blanked(column)
+        return Predictors(predictors.schema, matrix, predictors.rows)
+    return with_values(predictors, {column: 0})
 
 
 def with_values(predictors: Predictors, values: dict[int, Floats | float]) -> Predictors:

@@ -53,10 +53,9 @@ class Gallery(ABC):
         given = self._checked(wanted, settings)
         with Progress("Drawing", len(wanted)) as progress:
             for kind in wanted:
+                own = {name: given[name] for name in self._takes(kind) if name in given}
                 try:
-                    figures[kind] = self.draw(
-                        kind, None, {k: given[k] for k in self._takes(kind) if k in given}
-                    )
+                    figures[kind] = self.draw(kind, None, own)
                 except (NeedsRows, Inapplicable) as reason:
                     if kinds:
                         raise
@@ -66,9 +65,8 @@ class Gallery(ABC):
 
     def write_report(self, path: PathLike) -> None:
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph|Matplotlib currently does not"
-            )  # A browser has its own fonts.
+            # A browser has its own fonts.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not")
             figures, wanting = self.draw_several(None, {}, self.unreported)
             exhibits = [Exhibit.of(figure, self.guides[kind]) for kind, figure in figures.items()]
         write_report(path, self.report(), exhibits, wanting)

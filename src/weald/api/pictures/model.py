@@ -9,7 +9,7 @@ import numpy as np
 from weald.analysis.evaluation import Assessment
 from weald.analysis.explanation.records import Effect, ImportanceKind, Scale, ShapValues
 from weald.api.model import Model
-from weald.api.pictures import trees
+from weald.api.pictures import partition, trees
 from weald.api.pictures.gallery import Gallery, Inapplicable, output_of, require_residuals
 from weald.api.pictures.subject import Subject
 from weald.arrays import Floats
@@ -45,9 +45,9 @@ class ModelGallery(Gallery):
 
     def report(self) -> Report:
         model, subject = self.model, self.subject
-        scores = (
-            {"Scores": model.evaluate(subject.table, y=subject.y)._document()} if subject.has_outcome else {}
-        )
+        scores = {}
+        if subject.has_outcome:
+            scores["Scores"] = model.evaluate(subject.table, y=subject.y)._document()
         details = {
             "Predictors": predictors_document(subject.schema),
             "Settings": settings_document(subject.layout.roles | model.settings),
@@ -73,7 +73,7 @@ class ModelGallery(Gallery):
         n_estimators: int | None = None,
         label: Label | None = None,
     ) -> None:
-        trees.partition(canvas, self.subject, columns, tree, splits, n_estimators, label)
+        partition.partition(canvas, self.subject, columns, tree, splits, n_estimators, label)
 
     def draw_pruning(self, canvas: Canvas) -> None:
         if (table := self.model._pruning()) is None:
@@ -105,10 +105,9 @@ class ModelGallery(Gallery):
         if method == "joint":
             if len(names) != 2:
                 raise Inapplicable(f"A joint effect is of two predictors, not {len(names)}.")
-            joint = _one_output(
-                self.model._effect(names, data, "partial", None, scale, _ROWS_AVERAGED), output or 0
-            )
-            surface.draw_joint_effect(canvas, joint, self.subject.describe_rows(len(joint.observed)))
+            joint = self.model._effect(names, data, "partial", None, scale, _ROWS_AVERAGED)
+            rows = self.subject.describe_rows(len(joint.observed))
+            surface.draw_joint_effect(canvas, _one_output(joint, output or 0), rows)
             return
         effects = [self.model._effect(name, data, method, None, scale, _ROWS_AVERAGED) for name in names]
         if output is not None or method == "individual":
@@ -137,9 +136,8 @@ class ModelGallery(Gallery):
             shap.draw_waterfall(canvas, _shap_of_output(found, output), top, row)
             return
         model, note = self.subject.thinned(_SHAP_WORK // _FEWEST_ROWS_EXPLAINED)
-        n_rows = int(
-            np.clip(_SHAP_WORK // max(1, self.subject.n_nodes), _FEWEST_ROWS_EXPLAINED, _MOST_ROWS_EXPLAINED)
-        )
+        affordable = _SHAP_WORK // max(1, self.subject.n_nodes)
+        n_rows = min(max(_FEWEST_ROWS_EXPLAINED, affordable), _MOST_ROWS_EXPLAINED)
         values = _shap_of_output(model._shap(data, n_rows), output)
         rows = self.subject.describe_rows(len(values.values))
         if columns is None:
@@ -156,14 +154,12 @@ class ModelGallery(Gallery):
         classes.draw_roc(canvas, named, title, self.subject.describe_judged(), assessment)
 
     def draw_confusion(self, canvas: Canvas, threshold: float = 0.5) -> None:
-        classes.draw_confusion(
-            canvas, self._of_classes("confusion", threshold), self.subject.describe_judged()
-        )
+        assessment = self._of_classes("confusion", threshold)
+        classes.draw_confusion(canvas, assessment, self.subject.describe_judged())
 
     def draw_calibration(self, canvas: Canvas, label: Label | None = None) -> None:
-        classes.draw_calibration(
-            canvas, self._of_classes("calibration", 0.5, label), self.subject.describe_judged()
-        )
+        assessment = self._of_classes("calibration", 0.5, label)
+        classes.draw_calibration(canvas, assessment, self.subject.describe_judged())
 
     def draw_residuals(self, canvas: Canvas) -> None:
         predictions, data = self._means(), self.subject.judged

@@ -1,12 +1,14 @@
 """The pictures and reports of a comparison and of a tuning run."""
 
+from typing import Any
+
 from weald.analysis.comparison import Standings
 from weald.analysis.evaluation import roc_curve
-from weald.analysis.tuning import Search
+from weald.analysis.tuning.search import Search
 from weald.api.pictures.gallery import Gallery, Inapplicable, output_of, require_residuals
 from weald.arrays import Floats
 from weald.present import guides
-from weald.present.document import Document
+from weald.present.document import Document, Line
 from weald.present.plots import classes, rankings, residuals
 from weald.present.plots.canvas import Canvas
 from weald.present.report import Report, predictors_document, settings_document
@@ -22,15 +24,19 @@ from weald.settings.pictures import (
 class ComparisonGallery(Gallery):
     kinds, settings_type, guides = ComparisonPicture, ComparisonPictureSettings, guides.COMPARISON
 
-    def __init__(self, standings: Standings, summary: Document, source: str) -> None:
+    def __init__(self, standings: Standings, summary: Document, source: str, roles: dict[str, Any]) -> None:
         self.standings, self.summary, self.held = standings, summary, standings.held
-        self.sources = {"Data": source}
+        self.sources, self.roles = {"Data": source}, roles
         self.rows = rankings.held_rows_phrase(standings)
 
     def report(self) -> Report:
-        return Report(
-            self.summary, {}, {"Predictors": predictors_document(self.held.predictors.schema)}, self.sources
-        )
+        settings = settings_document({"metric": self.standings.metric, **self.roles})
+        if self.standings.n_folds:
+            settings.append(Line("What a learner chooses for itself is given as it was in the first fold."))
+        for entry in self.standings.entries:
+            settings += [Line(), Line(entry.name), *settings_document(entry.settings)]
+        details = {"Predictors": predictors_document(self.held.predictors.schema), "Settings": settings}
+        return Report(self.summary, {}, details, self.sources)
 
     def draw_scores(self, canvas: Canvas) -> None:
         rankings.draw_standings(canvas, self.standings)
@@ -70,9 +76,8 @@ class TuningGallery(Gallery):
         self.search, self.summary, self.sources = search, summary, {"Data": source}
 
     def report(self) -> Report:
-        return Report(
-            self.summary, {}, {"Settings": settings_document(self.search.best.settings)}, self.sources
-        )
+        details = {"Settings": settings_document(self.search.best.settings)}
+        return Report(self.summary, {}, details, self.sources)
 
     def draw_scores(self, canvas: Canvas, top: int = 15) -> None:
         rankings.draw_trials(canvas, self.search, top)

@@ -58,7 +58,7 @@ class PruningTable:
 
 
 @dataclass(frozen=True)
-class Walked:
+class TreeWithRows:
     """A tree, and where every row of the data ends in it, whether or not it was `held` out of the fit."""
 
     grown: Grown
@@ -83,7 +83,7 @@ class Pruner:
         """The sequence of subtrees, and the `cp` at and above which each node's split goes."""
         savings, prices = _price(grown, losses)
         root_loss = losses[0] or 1.0
-        splits = np.argsort(-prices, kind="stable")[: np.count_nonzero(prices > -math.inf)]
+        splits = _dearest_first(prices)
         ordered = np.append(prices[splits], 0.0)
         starts_a_step = np.append(True, ordered[1:] < ordered[:-1] * (1 - _SAME_CP))
         n_splits, cp = np.flatnonzero(starts_a_step), ordered[starts_a_step] / root_loss
@@ -96,13 +96,13 @@ class Pruner:
         )
         return table, node_cp
 
-    def cross_validated(self, table: PruningTable, folds: Sequence[Walked]) -> PruningTable:
+    def cross_validated(self, table: PruningTable, folds: Sequence[TreeWithRows]) -> PruningTable:
         """Rate each subtree by the folds' trees, pruned at the geometric middle of its range of `cp`."""
         middles = np.append(math.inf, np.sqrt(table.cp[1:] * table.cp[:-1]))
         weight, sums = self.weight.sum(), np.zeros((len(middles), 4))
         for fold in folds:
             prices = _price(fold.grown, self.losses(fold, fold.used)[:, 0])[1]
-            splits = np.argsort(-prices, kind="stable")[: np.count_nonzero(prices > -math.inf)]
+            splits = _dearest_first(prices)
             costs = middles * ((table.root_error or 1.0) * (weight - self.weight[fold.held].sum()))
             losses = self.losses(fold, fold.held)
             by_size = _losses_by_size(losses, _savings(fold.grown, losses), splits)
@@ -112,7 +112,7 @@ class Pruner:
         scale = table.root_error or 1.0
         return replace(table, cv_error=mean / scale, cv_se=np.sqrt(variance.clip(0)) / weight / scale)
 
-    def losses(self, tree: Walked, rows: Ints) -> Floats:
+    def losses(self, tree: TreeWithRows, rows: Ints) -> Floats:
         """The sums of `node_losses` over some rows."""
         values = tree.grown.node_values
         votes = votes_of(values, self.outcome)
@@ -126,6 +126,12 @@ def _price(grown: Grown, losses: Floats) -> tuple[Floats, Floats]:
     savings = _savings(grown, losses)
     savings[savings <= _ROUNDING * losses] = 0.0
     return savings, split_prices(grown.parents, savings, np.flatnonzero(grown.trees.column != LEAF))
+
+
+def _dearest_first(prices: Floats) -> Ints:
+    """The splits, from the last to be pruned to the first."""
+    splits = np.flatnonzero(prices > -math.inf)
+    return splits[np.argsort(-prices[splits], kind="stable")]
 
 
 def _savings(grown: Grown, losses: Floats) -> Floats:

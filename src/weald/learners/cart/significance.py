@@ -22,9 +22,8 @@ def split_p_values(
     splits = np.flatnonzero(grown.trees.column != LEAF)
     left, rows = grown.trees.child[splits], grown.node_rows[splits]
     weight, values = grown.trees.weight.astype(float), grown.node_values
-    between = (values[left] - values[left + 1]) ** 2 * (weight[left] * weight[left + 1] / weight[splits])[
-        :, None
-    ]
+    balance = weight[left] * weight[left + 1] / weight[splits]
+    between = (values[left] - values[left + 1]) ** 2 * balance[:, None]
     spread = squares[splits, None] if values.shape[1] == 1 else values[splits] * weight[splits, None]
     explained = np.divide(between, spread, out=np.zeros_like(between), where=spread > 0).sum(axis=1)
     statistic = (rows - 1) * explained / design_effect

@@ -2,15 +2,10 @@
 
 import numpy as np
 
-from weald.arrays import Floats, Ints, Ints32
+from weald.arrays import Floats, Ints32
 from weald.data.dataset import Dataset
-from weald.engine.trees import LEAF, Trees
-from weald.learners.deep import plain_losses
-from weald.learners.forest.bags import Bags
-from weald.model.walk import leaves_of, routes_of
+from weald.engine.trees import Trees
 from weald.runtime.kernel import kernel
-from weald.runtime.progress import Progress
-from weald.runtime.threads import checkpoint, in_parallel
 
 
 class OutOfBag:
@@ -73,40 +68,3 @@ def _add_tree(
         losses[row] = loss
     sums[0], sums[1] = total_loss, total_weight
     return max(0.0, total_loss) / total_weight
-
-
-def permutation_importance(
-    trees: Trees, bags: Bags, data: Dataset, n_threads: int, verbose: int | None
-) -> tuple[Floats, Floats]:
-    """By column, the mean over trees of the rise in a tree's out-of-bag error when the column is shuffled,
-    and the standard error of that mean."""
-    routes, places = routes_of(trees, data.predictors.schema.is_category), bags.places(data)
-    weight = data.weights()
-
-    def loss(tree: int, block: Floats, rows: Ints) -> float:
-        leaves = leaves_of(routes, block, slice(tree, tree + 1))[0]
-        losses = plain_losses(trees.leaf_values[leaves], data.y[rows], data.outcome)
-        return float((losses * weight[rows]).sum())
-
-    def rises_in(tree: int) -> Floats:
-        counts, seed = bags.draw(tree, places)
-        rng, rises = np.random.default_rng(seed % 2**64), np.zeros(data.predictors.n_columns)
-        unseen = rng.permutation(np.flatnonzero(counts == 0))  # So that each block is a fair sample.
-        predictors = data.predictors.take(unseen)
-        for rows in predictors.blocks():
-            block = predictors.block(rows)
-            unshuffled = loss(tree, block, unseen[rows])
-            for j in np.setdiff1d(trees.column[trees.tree_start[tree] : trees.tree_start[tree + 1]], LEAF):
-                checkpoint()
-                values = block[:, j].copy()
-                block[:, j] = rng.permutation(values)
-                rises[j] += loss(tree, block, unseen[rows]) - unshuffled
-                block[:, j] = values
-        progress.advance()
-        return rises / (weight[unseen].sum() or np.nan)
-
-    with Progress("Shuffling columns", len(trees), verbose) as progress:
-        rises = np.array(in_parallel(rises_in, range(len(trees)), n_threads))
-    rises = rises[~np.isnan(rises[:, 0])]
-    with np.errstate(invalid="ignore"):
-        return rises.mean(axis=0), rises.std(axis=0) / np.sqrt(len(rises) - 1)

@@ -11,11 +11,12 @@ import numpy as np
 
 from weald.arrays import Floats, Ints, Ints32
 from weald.data.dataset import Dataset
+from weald.data.pieces import spread
 from weald.data.predictors import Predictors
 from weald.engine.trees import Trees
 from weald.model.checks import check_array, require
 from weald.model.walk import leaves_of, routes_of, walking_blocks
-from weald.runtime.kernel import inlined, kernel
+from weald.runtime.kernel import kernel
 from weald.runtime.threads import blocks, in_parallel
 
 _CELLS_PER_BLOCK = 2**18
@@ -33,10 +34,13 @@ class LeafOutcomes:
 
     @classmethod
     def of(cls, trees: Trees, data: Dataset, n_threads: int) -> Self:
-        order, routes = (
-            np.argsort(data.y, kind="stable"),
-            routes_of(trees, data.predictors.schema.is_category),
-        )
+        """Rows that are on a cluster are walked by one of its workers."""
+        return spread(data.predictors, lambda _: cls._of_rows_in_memory(trees, data, n_threads), [0])[0]
+
+    @classmethod
+    def _of_rows_in_memory(cls, trees: Trees, data: Dataset, n_threads: int) -> Self:
+        order = np.argsort(data.y, kind="stable")
+        routes = routes_of(trees, data.predictors.schema.is_category)
         predictors, members = data.predictors.take(order), np.empty((len(trees), len(data)), np.int32)
 
         def find_leaves(rows: slice) -> None:
@@ -55,12 +59,13 @@ class LeafOutcomes:
         """(rows, levels)."""
         routes, order = routes_of(trees, predictors.schema.is_category), np.argsort(levels)
         places = np.zeros((len(predictors), len(levels)), np.int64)
+        due = (levels[order] - 1e-10) * len(trees)  # The votes up to each quantile, but for rounding.
 
         def predict(rows: slice) -> None:
             leaves = leaves_of(routes, predictors.block(rows))
             votes = np.zeros(((len(self.y) >> _RUN_BITS) + 1, 1 << _RUN_BITS))
             outcomes = (self.weight, self.start, self.members)
-            _find_quantiles(leaves, *outcomes, levels[order], votes, np.zeros(len(votes)), places[rows])
+            _find_quantiles(leaves, *outcomes, due, votes, np.zeros(len(votes)), places[rows])
 
         in_parallel(predict, blocks(len(predictors), max(1, _CELLS_PER_BLOCK // len(trees))), n_threads)
         return self.y[places[:, np.argsort(order)]]
@@ -71,10 +76,8 @@ class LeafOutcomes:
         check_array(self.start, np.int64, (len(trees.leaf_values) + 1,))
         check_array(self.members, np.int32, (None,))
         require((self.start >= 0) & (self.start <= len(self.members)), "a leaf's outcomes are out of range")
-        require(
-            len(self.y) > 0 and np.all((self.members >= 0) & (self.members < len(self.y))),
-            "a row is out of range",
-        )
+        require(len(self.y) > 0, "there are no outcomes")
+        require((self.members >= 0) & (self.members < len(self.y)), "a row is out of range")
 
 
 @kernel
@@ -83,16 +86,15 @@ def _find_quantiles(
     weight: Floats,
     start: Ints,
     members: Ints32,
-    levels: Floats,
+    due: Floats,
     votes: Floats,
     run_votes: Floats,
     places: Ints,
 ) -> None:
     """`votes` has a row for each run of outcomes, so that runs without a quantile are passed in one step."""
-    n_trees = len(leaves)
     for row in range(len(places)):
-        for tree in range(n_trees):
-            mates, total = members[start[leaves[tree, row]] : start[leaves[tree, row] + 1]], 0.0
+        for leaf in leaves[:, row]:
+            mates, total = members[start[leaf] : start[leaf + 1]], 0.0
             for mate in mates:
                 total += weight[mate]
             for mate in mates:
@@ -100,26 +102,15 @@ def _find_quantiles(
                 run_votes[mate >> _RUN_BITS] += weight[mate] / total
         level, so_far = 0, 0.0
         for run in range(len(votes)):
-            if (
-                level < len(levels)
-                and run_votes[run] > 0
-                and so_far + run_votes[run] >= _due(levels[level], n_trees)
-            ):
+            if run_votes[run] == 0:
+                continue
+            if level < len(due) and so_far + run_votes[run] >= due[level]:
                 within = so_far
                 for i in range(votes.shape[1]):
                     within += votes[run, i]
-                    while (
-                        level < len(levels) and votes[run, i] > 0 and within >= _due(levels[level], n_trees)
-                    ):
+                    while level < len(due) and votes[run, i] > 0 and within >= due[level]:
                         places[row, level] = (run << _RUN_BITS) + i
                         level += 1
-            so_far += run_votes[run]
-            for i in range(votes.shape[1] if run_votes[run] else 0):
+            so_far, run_votes[run] = so_far + run_votes[run], 0.0
+            for i in range(votes.shape[1]):
                 votes[run, i] = 0.0
-            run_votes[run] = 0.0
-
-
-@inlined
-def _due(level: float, n_trees: int) -> float:
-    """The votes up to a quantile, less a margin for rounding."""
-    return (level - 1e-10) * n_trees

@@ -1,7 +1,8 @@
 """Where a picture is drawn: a figure of our own, which pyplot never hears of, or the user's axes.
 
 A picture asks for the size of its plotting area. Our own figure then grows around that by as much as the
-labels take, so long names never squeeze the data. Sizes are in points.
+labels take, so long names never squeeze the data. That is done once: a layout engine would measure them all
+again at every drawing, which takes longer than the drawing does. Sizes are in points.
 """
 
 import contextlib
@@ -13,12 +14,13 @@ from typing import Any, cast
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from weald.arrays import Floats
 from weald.errors import SettingError
 from weald.present.plots.scales import number_axis
 from weald.present.plots.style import FAINT, FONT_SIZE, GREY, POINTS_PER_INCH, SMALL, styled
@@ -28,8 +30,9 @@ FIGURE_WIDTH = 375
 """The least, and the usual. A picture this narrow is still legible on a phone."""
 
 _TITLE_SIZE, _NOTE_SIZE = 11, 8
+_FOOTNOTE: dict[str, Any] = {"size": _NOTE_SIZE, "color": GREY, "ha": "left"}
 _MARGIN = 7
-_ROOM_FOR_LABELS = 400
+_AROUND_A_PANEL = 6.3
 
 
 class Picture(Figure):
@@ -60,10 +63,7 @@ class Canvas:
         if ax is not None and not (self.axes and all(isinstance(one, Axes) for one in self.axes)):
             raise SettingError("ax must be a matplotlib Axes, or one for each panel.")
         self.is_own = ax is None
-        self._layout = ConstrainedLayoutEngine(h_pad=0.085, w_pad=0.09, hspace=0, wspace=0)
-        self.figure = (
-            Picture(layout=self._layout) if self.is_own else cast(Figure, self.axes[0].figure.figure)
-        )
+        self.figure: Figure = FigureCanvasAgg(Picture()).figure if self.is_own else _figure_of(self.axes[0])
 
     def panel(self, width: float = 290, height: float = 180) -> Axes:
         return self.panels(1, width, height)[0]
@@ -131,39 +131,67 @@ class Canvas:
 
     def caption(self, title: str, *notes: str) -> None:
         """The last step: a title, and a footnote that says which rows were used and what the marks mean."""
-        width, height = self._fitted_size() if self.is_own else (self.width * self._n_columns, 0)
-        title = wrapped(title, (width - 2 * _MARGIN) / BOLD, _TITLE_SIZE, 3)
-        note = wrapped(" ".join(filter(None, notes)), width - 3 * _MARGIN, _NOTE_SIZE, 8)
-        footnote: dict[str, Any] = {"size": _NOTE_SIZE, "color": GREY, "ha": "left"}
-        if not self.is_own:
-            if len(self.axes) == 1:
-                self.axes[0].set_title(title, loc="left")
-            corner = self.axes[(self._n_rows - 1) * self._n_columns]
-            place: Any = ("axes fraction", corner.xaxis.label) if corner.axison else "axes fraction"
-            corner.annotate(note, (0, 0), (0, -5), place, "offset points", va="top", **footnote)
+        if self.is_own:
+            self._caption_own_figure(title, " ".join(filter(None, notes)))
             return
-        self.figure.suptitle(title, x=_MARGIN / width, ha="left", size=_TITLE_SIZE, weight="bold")
-        height += 11 + 13.2 * (title.count("\n") + 1)
-        if note:
-            self.figure.supxlabel(note, x=_MARGIN / width, **footnote)
-            height += 11 + 9.6 * (note.count("\n") + 1)
-        self._resize(width, height)
+        title, note = _wrapped_captions(title, " ".join(filter(None, notes)), self.width * self._n_columns)
+        if len(self.axes) == 1:
+            self.axes[0].set_title(title, loc="left")
+        corner = self.axes[(self._n_rows - 1) * self._n_columns]
+        place: Any = ("axes fraction", corner.xaxis.label) if corner.axison else "axes fraction"
+        corner.annotate(note, (0, 0), (0, -5), place, "offset points", va="top", **_FOOTNOTE)
 
-    def _fitted_size(self) -> tuple[float, float]:
-        """Lay the panels out with room to spare, and take away what they did not ask for."""
-        grid, wanted = np.array([self._n_columns, self._n_rows]), np.array([self.width, self.height])
-        roomy = grid * (wanted + _ROOM_FOR_LABELS)
-        self._resize(*roomy)
-        self._layout.execute(self.figure)
-        width, height = roomy - grid * (self._panel_size() - wanted)
-        return max(FIGURE_WIDTH, width), height
+    def _caption_own_figure(self, title: str, note: str) -> None:
+        left, right, below, above = self._measure_margins()
+        if (spare := FIGURE_WIDTH - (left + self.width + right).sum()) > 0:
+            self.width += spare / self._n_columns
+            left, right, below, above = self._measure_margins()  # Wider panels have other ticks.
+        across, down = left + self.width + right, above + self.height + below
+        width = max(FIGURE_WIDTH, across.sum())
+        title, note = _wrapped_captions(title, note, width)
+        head = 11 + 13.2 * (title.count("\n") + 1)
+        foot = 11 + 9.6 * (note.count("\n") + 1) if note else 0
+        height = head + down.sum() + foot
+        self.figure.set_size_inches(width / POINTS_PER_INCH, height / POINTS_PER_INCH)
+        lefts, bottoms = across.cumsum() - across + left, height - head - down.cumsum() + below
+        for number, ax in enumerate(self.axes):
+            row, column = divmod(number, self._n_columns)
+            self._place(ax, lefts[column], bottoms[row])
+        x, y = _MARGIN / width, _AROUND_A_PANEL / height
+        self.figure.suptitle(title, x=x, y=1 - y, ha="left", size=_TITLE_SIZE, weight="bold")
+        if note:
+            self.figure.supxlabel(note, x=x, y=y, **_FOOTNOTE)
+
+    def _measure_margins(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The room that labels take left and right of each column of panels, and below and above each row."""
+        renderer = cast(FigureCanvasAgg, self.figure.canvas).get_renderer()
+        margins = np.zeros((self._n_rows * self._n_columns, 4))
+        for ax, own in zip(self.axes, margins, strict=False):
+            self._place(ax, 0, 0)
+            inner, outer = ax.bbox, ax.get_tightbbox(renderer, for_layout_only=True) or ax.bbox
+            own[:] = inner.x0 - outer.x0, outer.x1 - inner.x1, inner.y0 - outer.y0, outer.y1 - inner.y1
+        margins = margins.clip(0) * POINTS_PER_INCH / self.figure.dpi + _AROUND_A_PANEL
+        left, right, below, above = margins.T.reshape(4, self._n_rows, self._n_columns)
+        return left.max(axis=0), right.max(axis=0), below.max(axis=1), above.max(axis=1)
+
+    def _place(self, ax: Axes, left: float, bottom: float) -> None:
+        width, height = self.figure.get_size_inches() * POINTS_PER_INCH
+        ax.set_position((left / width, bottom / height, self.width / width, self.height / height))
+        ax.set_in_layout(True)  # So that the user can still give the figure a layout engine.
 
     def _panel_size(self) -> tuple[float, float]:
         width, height = self.axes[0].bbox.size
         return width * POINTS_PER_INCH / self.figure.dpi, height * POINTS_PER_INCH / self.figure.dpi
 
-    def _resize(self, width: float, height: float) -> None:
-        self.figure.set_size_inches(width / POINTS_PER_INCH, height / POINTS_PER_INCH)
+
+def _figure_of(ax: Axes) -> Figure:
+    """The whole figure, even if `ax` is in a subfigure."""
+    return cast(Figure, ax.figure.figure)
+
+
+def _wrapped_captions(title: str, note: str, width: float) -> tuple[str, str]:
+    title = wrapped(title, (width - 2 * _MARGIN) / BOLD, _TITLE_SIZE, 3)
+    return title, wrapped(note, width - 3 * _MARGIN, _NOTE_SIZE, 8)
 
 
 def name_rows(ax: Axes, labels: Sequence[object]) -> None:

@@ -27,7 +27,8 @@ def draw_roc(
         names = sorted(names, key=lambda name: curves[name].auc)[:_MOST_CURVES]
         notes.append(f"The {_MOST_CURVES} of {len(curves):,} curves with the lowest AUC.")
     keys, labels = [], []
-    for k, (name, curve) in enumerate((name, curves[name]) for name in names):
+    for k, name in enumerate(names):
+        curve = curves[name]
         keys += ax.plot(*_thinned(curve), color=colour(k), clip_on=False)
         labels.append(f"{shortened(name, 20)}: AUC {curve.auc:.3f}")
     if assessment is not None and assessment.threshold is not None:
@@ -72,15 +73,8 @@ def draw_confusion(canvas: Canvas, assessment: Assessment, rows: str) -> None:
         if len(counts) <= 4 or counts[observed, called]:
             text += f"\n{shares[observed, called]:.0%}" if len(counts) <= 4 else ""
             size = 10.5 if len(counts) <= 4 else SMALL - 1
-            ax.text(
-                called,
-                observed,
-                text,
-                ha="center",
-                va="center",
-                size=size,
-                color=ink_on(tuple(fills[observed, called])),
-            )
+            ink = ink_on(tuple(fills[observed, called]))
+            ax.text(called, observed, text, ha="center", va="center", size=size, color=ink)
     named_axis(ax.xaxis, outcome.classes, canvas.width)
     named_axis(ax.yaxis, outcome.classes, canvas.height)
     ax.tick_params(length=0)

@@ -35,10 +35,9 @@ def draw_curves(canvas: Canvas, curves: Curves, title: str, *remarks: str) -> No
     elif np.ptp(sizes) < 3:
         ax.set_xlim(int(sizes.min()) - 1, int(sizes.max()) + 1)
     ax.grid(axis="y")
-    notes = [
-        "Bars span one standard error either way." if few else "The band spans one standard error either way."
-    ]
-    notes = notes if scores.keys() & curves.errors.keys() else []
+    notes = []
+    if scores.keys() & curves.errors.keys():
+        notes.append(f"{'Bars span' if few else 'The band spans'} one standard error either way.")
     if curves.limit is not None:
         ax.axhline(curves.limit, color=GREY, linewidth=0.9, linestyle=":")
         notes.append("The dotted line is one standard error above the lowest point.")

@@ -22,9 +22,8 @@ def draw_effects(canvas: Canvas, effects: Sequence[Effect], quantity: str, title
     """A panel for each predictor. They share one vertical scale, so that a weak effect looks weak."""
     axes = canvas.small_multiples(len(effects))
     drawn = [effect.values if effect.curves is None else effect.curves[:_MOST_CURVES] for effect in effects]
-    limits = finite_range(
-        np.concatenate([np.ravel(part) for part in drawn + [e.values for e in effects]]), 0.08
-    )
+    drawn += [effect.values for effect in effects]
+    limits = finite_range(np.concatenate(drawn, axis=None), 0.08)
     notes = {f"Averaged over {rows}.": None}
     for ax, effect in zip(axes, effects, strict=True):
         ax.set_ylim(limits)
@@ -80,10 +79,9 @@ def _draw_levels(ax: Axes, effect: Effect, points: float) -> list[str]:
 
 def _commonest(grid: Floats, observed: Floats, most: int) -> Ints:
     """Positions in `grid`, in its order."""
-    counts = np.bincount(
-        np.nan_to_num(observed + 1).astype(int), minlength=int(np.nanmax(grid, initial=0)) + 2
-    )
-    return np.sort(np.argsort(-counts[np.nan_to_num(grid + 1).astype(int)], kind="stable")[:most])
+    of_rows, of_grid = (np.nan_to_num(coded + 1).astype(int) for coded in (observed, grid))  # A gap is 0.
+    counts = np.bincount(of_rows, minlength=of_grid.max() + 1)
+    return np.sort(np.argsort(-counts[of_grid], kind="stable")[:most])
 
 
 def _draw_rows(ax: Axes, x: Floats, curves: Floats) -> None:

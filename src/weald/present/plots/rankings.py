@@ -2,14 +2,13 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from weald.analysis.comparison import Standings
-from weald.analysis.tuning import Search, Trial
+from weald.analysis.tuning.search import Search, Trial
 from weald.arrays import Floats
 from weald.errors import counted
 from weald.present.common import outcome_phrase
@@ -19,6 +18,7 @@ from weald.present.plots.intervals import draw_intervals
 from weald.present.plots.scales import finite_range, log_axis, named_axis
 from weald.present.plots.style import BLUE, GREY, ORANGE, PALE, SMALL
 from weald.present.plots.words import capitalised, shortened, widest, wrapped
+from weald.present.tuning import value_text
 
 _MOST_VALUES_NAMED = 8
 
@@ -100,7 +100,7 @@ def _tabulate_settings(ax: Axes, names: Sequence[str], trials: Sequence[Trial]) 
     """A column for each setting, to the left of the rows."""
     shift, at = -8.0, ("axes fraction", "data")
     for name in reversed(names):
-        heading, cells = wrapped(name, 58), [shortened(_value_text(one.settings[name]), 16) for one in trials]
+        heading, cells = wrapped(name, 58), [shortened(value_text(one.settings[name]), 16) for one in trials]
         ax.annotate(heading, (0, -0.55), (shift, 0), at, "offset points", ha="right", size=SMALL, color=GREY)
         for row, cell in enumerate(cells):
             ax.annotate(cell, (0, row), (shift, 0), at, "offset points", ha="right", va="center", size=SMALL)
@@ -111,7 +111,7 @@ def _setting_axis(ax: Axes, trials: Sequence[Trial], name: str, points: float) -
     """Each trial's place. A few values are evenly spaced; many numbers have a scale of their own."""
     values = [trial.settings[name] for trial in trials]
     sizes = np.array([value if isinstance(value, numbers.Real) else np.inf for value in values], float)
-    texts = list(map(_value_text, values))
+    texts = list(map(value_text, values))
     distinct = list(dict.fromkeys(text for _, text in sorted(zip(sizes, texts, strict=True))))
     if len(distinct) > _MOST_VALUES_NAMED and np.isfinite(sizes).all():
         if 0 < 20 * sizes.min() < sizes.max():
@@ -120,7 +120,3 @@ def _setting_axis(ax: Axes, trials: Sequence[Trial], name: str, points: float) -
     ax.set_xlim(-0.4, len(distinct) - 0.6)
     named_axis(ax.xaxis, distinct, points)
     return np.array([distinct.index(text) for text in texts], float)
-
-
-def _value_text(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -69,9 +69,8 @@ def _binned_means(x: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats]
     bins = np.searchsorted(np.quantile(x, np.arange(1, n_bins) / n_bins), x)
     totals = np.bincount(bins, weight)
     used = totals > 0
-    return np.bincount(bins, weight * x)[used] / totals[used], np.bincount(bins, weight * y)[used] / totals[
-        used
-    ]
+    mean_x, mean_y = (np.bincount(bins, weight * values)[used] / totals[used] for values in (x, y))
+    return mean_x, mean_y
 
 
 def _ranks_to_draw(n_rows: int) -> np.ndarray:

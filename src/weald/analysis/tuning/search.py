@@ -1,25 +1,22 @@
 """Searching a learner's settings by cross-validation."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from weald.analysis.comparison import Splits
+from weald.analysis.tuning.candidates import ROUNDS, but_for_rounds, sharing_a_fit
 from weald.arrays import Floats
-from weald.errors import SettingError
 from weald.learners.metrics.catalogue import METRICS, headline_metrics, measure
 from weald.learners.metrics.scored import Scored
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel
 
-ROUNDS = "n_estimators"
-
 Growing = Callable[[int | None], Floats]
 """A fit to all folds but one. It predicts that one after a number of rounds, which only ever rises."""
+OptionsFor = Callable[[dict[str, Any]], Any]
+"""From a candidate's settings to the learner's whole options."""
 Starter = Callable[[dict[str, Any], int, list[int], int], Growing]
 """Begins a fit, given its other settings, fold, the numbers of rounds that may be asked, and threads."""
 
@@ -52,38 +49,6 @@ class Search:
         return self.ranked[0]
 
 
-def list_candidates(grid: Mapping[str, Any], n_iter: int | None, seed: int) -> list[dict[str, Any]]:
-    """Every combination of the grid's lists; or `n_iter` at random, from lists or distributions."""
-    drawn = [name for name, values in grid.items() if hasattr(values, "rvs")]
-    if drawn and n_iter is None:
-        raise SettingError(f"{drawn[0]} is to be drawn from a distribution. Say how many times with n_iter.")
-    if n_iter is None or (not drawn and n_iter >= math.prod(map(len, grid.values()))):
-        return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    rng, candidates = np.random.default_rng(seed), list[dict[str, Any]]()
-    while len(candidates) < n_iter:
-        candidate = {
-            name: np.asarray(values.rvs(random_state=rng)).item()
-            if name in drawn
-            else values[rng.integers(len(values))]
-            for name, values in grid.items()
-        }
-        if drawn or candidate not in candidates:
-            candidates.append(candidate)
-    return candidates
-
-
-def sharing_a_fit(candidates: Sequence[dict[str, Any]]) -> list[list[int]]:
-    """The places of candidates that differ only in rounds. The last come first, being the slowest."""
-    places: dict[str, list[int]] = {}
-    for place, candidate in enumerate(candidates):
-        places.setdefault(repr((_but_for_rounds(candidate), ROUNDS in candidate)), []).append(place)
-    return list(reversed(places.values()))
-
-
-def _but_for_rounds(candidate: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in candidate.items() if name != ROUNDS}
-
-
 @dataclass(frozen=True)
 class Searcher:
     """Candidates that differ only in their number of rounds share one fit for each fold.
@@ -102,24 +67,19 @@ class Searcher:
         groups = sharing_a_fit(candidates)
         # Each fit in hand holds a model for every fold, so no more are begun than will keep the threads busy.
         n_at_once = min(len(groups), n_threads, 1 + math.ceil(n_threads / len(self.splits)))
+        threads_each = math.ceil(n_threads / n_at_once)
 
         def judge(group: list[int]) -> dict[int, Trial]:
             counts = sorted({candidates[place][ROUNDS] for place in group if ROUNDS in candidates[place]})
-            trials = self._trials(
-                _but_for_rounds(candidates[group[0]]), counts, math.ceil(n_threads / n_at_once)
-            )
+            trials = self._trials(but_for_rounds(candidates[group[0]]), counts, threads_each)
             progress.advance(len(group))
             return {place: trials[candidates[place].get(ROUNDS)] for place in group}
 
         with Progress("Tuning", len(candidates), verbose) as progress:
             judged = in_parallel(judge, groups, n_at_once)
         by_place = {place: trial for group in judged for place, trial in group.items()}
-        return Search(
-            self.metric,
-            [by_place[place] for place in sorted(by_place)],
-            len(self.splits.held),
-            len(self.splits),
-        )
+        trials = [by_place[place] for place in sorted(by_place)]
+        return Search(self.metric, trials, len(self.splits.held), len(self.splits))
 
     def _trials(self, settings: dict[str, Any], counts: list[int], n_threads: int) -> dict[int | None, Trial]:
         """A trial for each of `counts`; or, without any, one under None."""
@@ -136,12 +96,8 @@ class Searcher:
             return {count: self._trial(settings | {ROUNDS: count}, after(count)) for count in counts}
         if most is None:
             return {None: self._trial(settings, after(None))}
-        return {
-            None: min(
-                self._until_no_gain(settings, asked, after),
-                key=lambda trial: METRICS[self.metric].loss(trial.score),
-            )
-        }
+        trials = self._until_no_gain(settings, asked, after)
+        return {None: min(trials, key=lambda trial: METRICS[self.metric].loss(trial.score))}
 
     def _until_no_gain(
         self, settings: dict[str, Any], counts: list[int], after: Callable[[int], Scored]
