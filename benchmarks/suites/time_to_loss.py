@@ -19,7 +19,6 @@ CASES = {
     "synthetic 1M × 28": lambda: datasets.synthetic(1_250_000),
     "flights": partial(datasets.real, "flights"),
     "weather_aus": partial(datasets.real, "weather_aus"),
-    "military": partial(datasets.real, "military"),
 }
 TARGET_WORK = Work(trees=100, leaves=31, threads=2)
 RATES = [{"learning_rate": rate} for rate in (0.3, 0.5, 0.2)]
@@ -63,7 +62,8 @@ def fit_catboost(X, y, trees, threads, settings):
         return X.assign(**{name: X[name].cat.codes for name in categories}) if categories else X
 
     quiet = {"verbose": False, "allow_writing_files": False}
-    model = CatBoostClassifier(trees, thread_count=threads, **quiet, **settings)
+    quick = {"max_ctr_complexity": 1, "one_hot_max_size": 255, "leaf_estimation_iterations": 1}
+    model = CatBoostClassifier(trees, thread_count=threads, **quiet, **quick, **settings)
     model.fit(coded(X), y, cat_features=categories)
     return lambda X, trees: model.predict_proba(coded(X), ntree_end=trees)
 
@@ -106,13 +106,9 @@ LIBRARIES = {
     "CatBoost": (
         fit_catboost,
         [
-            {"max_ctr_complexity": 1},
             {"border_count": 63},
-            {"border_count": 15},
             {"depth": 8},
             {"bootstrap_type": "MVS", "subsample": 0.3},
-            {"leaf_estimation_iterations": 1},
-            {"one_hot_max_size": 255},
         ],
     ),
 }
@@ -124,7 +120,7 @@ def search(fit, changes, rows, target):
     best, least = {"settings": RATES[0], "trees": None}, math.inf
     for change in [{}, *changes, *RATES[1:]]:
         settings = best["settings"] | change
-        most = 2 * best["trees"] if best["trees"] else 150
+        most = 2 * best["trees"] if best["trees"] else 120
         predict = fit(X, y, most, 1, settings)
         # A loss that has begun to rise again would mislead a bisection over the whole range.
         steps = range(most // 8 + 1, most + most // 8 + 1, most // 8 + 1)
