@@ -76,6 +76,31 @@ def test_shared_slots_and_unstored_columns_give_the_naive_tree():
     assert_allclose(fit.predict(X), naive_tree(X, y, 5, 1), atol=1e-10)
 
 
+@pytest.mark.parametrize("n_columns", [1, 6, 19, 45])
+def test_any_width_of_row_gives_the_naive_tree(n_columns):
+    rng = np.random.default_rng(n_columns)
+    X = rng.integers(17, size=(20_011, n_columns)) * 1.0
+    y = np.sin(X[:, -1] / 3) + (X[:, 0] > 12) * X[:, n_columns // 2] / 8 + rng.normal(size=len(X))
+    expected = naive_tree(X, y, 3, 1)
+    for n_jobs in (1, 3):
+        fit = weald.boost(X, y, **ONE_TREE, max_leaf_nodes=3, n_jobs=n_jobs)
+        assert_allclose(fit.predict(X), expected, atol=1e-10)
+
+
+def test_a_category_is_split_just_when_its_best_cut_pays_the_penalty():
+    rng, n_levels, outcomes = np.random.default_rng(0), 200, set()
+    level = np.repeat(np.arange(n_levels), 10)
+    for signal in np.linspace(0, 0.5, 11):
+        y = signal * (level % 2 * 2 - 1) + rng.normal(size=len(level))
+        sums, n_left = np.cumsum(np.sort(np.bincount(level, y - y.mean())))[:-1], 10 * np.arange(1, n_levels)
+        pays = np.max(sums**2 / n_left / (1 - n_left / len(y))) > 4 / np.pi * y.var() * (n_levels - 2)
+        data = {"level": level.astype(str), "y": y}
+        fit = weald.boost(data, "y", **ONE_TREE, max_leaf_nodes=2, category_penalty=2.0)
+        assert (np.ptp(fit.predict(data)) > 0) == pays
+        outcomes.add(pays)
+    assert outcomes == {True, False}
+
+
 @pytest.mark.parametrize("usual", [0, np.nan])
 def test_mostly_usual_values_give_the_naive_tree(usual):
     rng = np.random.default_rng(0)

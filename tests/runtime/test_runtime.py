@@ -14,21 +14,23 @@ from numpy.testing import assert_allclose
 from support import ROOT
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import kernel
-from weald.runtime.numerics import exp
+from weald.runtime.numerics import exp, log
 from weald.runtime.structs import Struct
 from weald.runtime.threads import checkpoint, in_parallel
 
 
 @kernel
-def fill(x, powers, draws):
+def fill(x, powers, logs, draws):
     for i in range(len(x)):
         powers[i], draws[i] = exp(x[i]), uniform(12345, i)
+        logs[i] = log(1 + powers[i])
 
 
 def test_vector_arithmetic_agrees_with_numpy():
     x = np.random.default_rng(0).uniform(-700, 700, 50_001)
-    powers, draws = np.empty_like(x), np.empty_like(x)
-    fill(x, powers, draws)
+    powers, logs, draws = np.empty((3, len(x)))
+    fill(x, powers, logs, draws)
+    assert_allclose(logs, np.log(1 + powers), rtol=7e-16)
     assert_allclose(powers, np.exp(x), rtol=7e-16)
     assert_allclose(np.histogram(draws, 10, (0, 1))[0], 5000, atol=300)
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.02

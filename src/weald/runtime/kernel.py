@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
 from weald.runtime.linking import LinkOnlyCompiler
@@ -110,7 +111,7 @@ class _Cache(caching.FunctionCache):
         return f"{self._prefix}.{_source_stamp(self._source)}.{digest}.nbc"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # All that loading needs of `refresh`, which takes a quarter second.
         try:
             name = self._file_name(signature, target_context.codegen())
             checksum, pickled = self._cache_file._load_data(name)

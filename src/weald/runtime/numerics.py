@@ -11,6 +11,8 @@ _ROUNDER_BITS = 0x4338000000000000
 EXACT_BITS = 51
 
 _LOG2_HIGH, _LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ARCTANH_TERMS = tuple(2 / power for power in range(21, 0, -2))
 _EVEN_TERMS = tuple(1 / math.factorial(power) for power in range(12, 0, -2))
 _ODD_TERMS = tuple(1 / math.factorial(power) for power in range(13, 1, -2))
 
@@ -40,3 +42,15 @@ def exp(x: float) -> float:
         even, odd = multiply_add(even, square, _EVEN_TERMS[term]), multiply_add(odd, square, _ODD_TERMS[term])
     power = 1 + multiply_add(multiply_add(odd, rest, even), square, rest)
     return bits_float(float_bits(power) + (twos << 52))
+
+
+@inlined
+def log(x: float) -> float:
+    """The natural logarithm of a finite x of at least 1, to within two units of the last place."""
+    twos = (float_bits(x) - _ROOT_HALF_BITS) >> 52
+    near_one = bits_float(float_bits(x) - (twos << 52))
+    ratio = (near_one - 1) / (near_one + 1)
+    series = 0.0
+    for term in _ARCTANH_TERMS:
+        series = multiply_add(series, ratio * ratio, term)
+    return multiply_add(to_float(twos), _LOG2_HIGH, multiply_add(to_float(twos), _LOG2_LOW, ratio * series))

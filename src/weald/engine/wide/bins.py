@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -113,21 +113,20 @@ def _tally(column: Floats) -> Tally:
 def _last_of_each_bin(counts: Ints, max_bins: int) -> Ints:
     """The position of the last value of every bin but the last.
 
-    A common value gets a bin to itself. The others share bins that narrow toward both ends, like the
-    projection of equal arcs of a circle, because a few extreme rows can matter as much as all the rest.
+    A common value gets a bin to itself. The others share bins that narrow toward both ends, because a few
+    extreme rows can matter as much as all the rest.
     """
     is_common = counts > 3 * counts.sum() / max_bins
-    common = np.flatnonzero(is_common)
-    around_common = np.union1d(common - 1, common)
+    around_common = is_common[:-1] | is_common[1:]
     cumulative = np.cumsum(np.where(is_common, 0, counts))
 
     def with_shared_bins(n_bins: int) -> Ints:
-        shares = (1 - np.cos(np.pi * np.arange(1, n_bins) / n_bins)) / 2
-        last = np.union1d(around_common, np.searchsorted(cumulative, shares * cumulative[-1]))
-        return last[(last >= 0) & (last < len(counts) - 1)]
+        is_last = np.append(around_common, False)
+        is_last[np.searchsorted(cumulative, _arc_shares(n_bins) * cumulative[-1])] = True
+        return np.flatnonzero(is_last[:-1])
 
     # Edges that fall on the same value merge, so ask for more until the bins are nearly all used.
-    n_bins = max_bins - len(around_common)
+    n_bins = max_bins - int(np.count_nonzero(around_common))
     last = with_shared_bins(n_bins)
     for _ in range(4):
         n_bins += max_bins - 1 - len(last)
@@ -135,3 +134,9 @@ def _last_of_each_bin(counts: Ints, max_bins: int) -> Ints:
             break
         last = finer
     return last
+
+
+@lru_cache
+def _arc_shares(n_bins: int) -> Floats:
+    """Where equal arcs of a half circle end, along its diameter."""
+    return (1 - np.cos(np.pi * np.arange(1, n_bins) / n_bins)) / 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.engine.wide.histograms import histogram_of, is_stored, sum_by_code
-from weald.engine.wide.levels import order_levels
+from weald.engine.wide.levels import order_levels, score_apart
 from weald.engine.wide.state import Grower
 from weald.runtime.hashing import below, mix
 from weald.runtime.kernel import inlined, int64, subkernel, view
@@ -85,6 +85,8 @@ def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float
     else:
         sums = histogram_of(grower, node, j)
     if is_category:
+        if _is_hopeless(grower, node, sums):
+            return 0.0, 0
         sums = grower.sums[thread][: order_levels(grower, sums, is_listed, thread)]
 
     scores, has_gaps = grower.cut_scores[thread], load(sums, 1) != 0
@@ -103,6 +105,17 @@ def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float
     if best > 0 and is_category:
         best = max(1e-300, best - grower.level_penalty * grower.noise_variance * (len(sums) - 3))
     return best, len(sums)
+
+
+@subkernel
+def _is_hopeless(grower: Grower, node: int, sums: Ints) -> bool:
+    """Whether a leaf for every level would not even pay the penalty, so that they need not be sorted."""
+    record = grower.nodes[node]
+    if grower.level_penalty == 0 or grower.is_constrained or record.awaits_cut:
+        return False
+    most, n_levels = score_apart(sums, grower.count_bits)
+    penalty = grower.level_penalty * grower.noise_variance * (n_levels - 3)
+    return most - penalty < cell_score(grower, node, record.residual, record.hessian_count) * (1 - 1e-9)
 
 
 @subkernel

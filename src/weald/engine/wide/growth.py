@@ -32,6 +32,7 @@ def begin_tree(
 ) -> None:
     """The bounds are on the sample's sums of absolute residuals and of Hessians."""
     grower.seed, grower.root, grower.n_splits, grower.n_open = seed, grower.n_nodes, 0, 0
+    grower.n_level_flags = 0
     grower.residual_scale = _scale_for(residual_bound, EXACT_BITS - 1)
     grower.hessian_scale = _scale_for(hessian_bound, min(EXACT_BITS - 1, 62 - grower.count_bits))
     grower.noise_variance = (

@@ -1,8 +1,11 @@
 """Ordering the levels of a category by their mean residual, so that the best subset is a cut."""
 
+import numpy as np
+
 from weald.arrays import Ints
 from weald.engine.wide.state import Grower
-from weald.runtime.kernel import inlined, int64, subkernel
+from weald.runtime.kernel import inlined, int64, subkernel, summing
+from weald.runtime.numerics import to_float
 from weald.runtime.simd import float_bits, load, load_pair, make_pair, store, store_pair
 
 _CODE_BITS = 32
@@ -47,6 +50,20 @@ def order_levels(grower: Grower, sums: Ints, are_listed: bool, thread: int) -> i
         store_pair(ordered, i + 1, running)
         store(sum_codes, i + 1, code)
     return n_levels + 1
+
+
+@summing
+def score_apart(sums: Ints, count_bits: int) -> tuple[float, int]:
+    """From cumulative `sums`, the score of all the levels apart, which no cut can beat, and their number."""
+    hessian = float(load(sums, 1) >> count_bits)
+    score, n_levels = float(load(sums, 0)) ** 2 / max(1.0, hessian), int64(hessian > 0)
+    for entry in range(1, len(sums)):
+        residual = to_float(load(sums, 2 * entry) - load(sums, 2 * entry - 2))
+        hessian_count = np.uint64(load(sums, 2 * entry + 1) - load(sums, 2 * entry - 1))
+        hessian = to_float(int64(hessian_count >> np.uint64(count_bits)))
+        score += residual * residual / (hessian if hessian > 0 else 1.0)
+        n_levels += int64(hessian > 0)
+    return score, n_levels
 
 
 @inlined

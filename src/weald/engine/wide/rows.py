@@ -1,13 +1,27 @@
 """A tree's rows: drawing its sample, and routing rows from a node to its children."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from weald.arrays import Bytes, Floats, Unsigned32
 from weald.engine.wide.coding import code_at
+from weald.engine.wide.layout import NONE
 from weald.engine.wide.state import PASSENGERS, SAMPLE, SPARE_ROWS, Grower
 from weald.runtime.hashing import uniform
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_nearest_int
 from weald.runtime.simd import load, store, window
 from weald.runtime.vectors import OCTET, get, put, put_flagged
+
+
+class _Test(NamedTuple):
+    """What sends a row left, as in a node. `shift` is that of the column's codes."""
+
+    shift: int
+    is_category: bool
+    first_left: int
+    last_left: int
 
 
 @view
@@ -66,34 +80,45 @@ def draw_sample(
     for i in range(len(rows) + OCTET):
         store(rows, i, start + i if i < len(rows) else start)
     if n_drawn < len(rows):
-        _divide(rows, window(is_sampled, -start), 0, grower.sample_goes_left, grower.spare_rows[thread])
+        _divide(grower, rows, window(is_sampled, -start), _Test(0, False, 1, 1), thread)
     _set_run(grower, grower.root, part, SAMPLE, first, first + n_drawn)
     _set_run(grower, grower.root, part, PASSENGERS, first + n_drawn, first + len(rows))
 
 
 @subkernel
-def route_rows(grower: Grower, part: int, thread: int) -> None:
-    """Divide a part's rows of the node being split between its children."""
-    node = grower.nodes[grower.splitting]
+def route_rows(grower: Grower, number: int, part: int, kind: int, thread: int) -> None:
+    """Divide a node's sample or passengers in a part between its children."""
+    node, rows = grower.nodes[number], rows_of(grower, number, part, kind)
     column = grower.table.columns[node.column]
-    codes, spare = grower.table.by_column[column.code_start :], grower.spare_rows[thread]
-    for kind in range(2):
-        rows = rows_of(grower, grower.splitting, part, kind)
-        n_left = _divide(rows, codes, column.code_shift, grower.goes_left, spare) if len(rows) > 0 else 0
-        start = grower.runs[grower.splitting - grower.root, part, 2 * kind]
-        _set_run(grower, node.child, part, kind, start, start + n_left)
-        _set_run(grower, node.child + 1, part, kind, start + n_left, start + len(rows))
+    test = _Test(column.code_shift, column.is_category, node.first_left, node.last_left)
+    n_left = _divide(grower, rows, window(grower.table.by_column, column.code_start), test, thread)
+    start = grower.runs[number - grower.root, part, 2 * kind]
+    _set_run(grower, node.child, part, kind, start, start + n_left)
+    _set_run(grower, node.child + 1, part, kind, start + n_left, start + len(rows))
 
 
 @subkernel
-def _divide(rows: Unsigned32, codes: Bytes, shift: int, goes_left: Bytes, spare: Unsigned32) -> int:
-    """Put the rows whose code `goes_left` before the others, keeping their order, and count them."""
-    following = get(rows, len(rows))  # Whole octets are written, which overrun the end.
+def route_passengers(grower: Grower, part: int, thread: int) -> None:
+    """Down the whole tree at once, while the part's codes are in the cache."""
+    for number in range(grower.root, grower.n_nodes):
+        if grower.nodes[number].child != NONE:
+            route_rows(grower, number, part, PASSENGERS, thread)
+
+
+@subkernel
+def _divide(grower: Grower, rows: Unsigned32, codes: Bytes, test: _Test, thread: int) -> int:
+    """Put the rows that go left before the others, keeping their order, and count them."""
+    if len(rows) == 0:
+        return 0
+    spare, following = grower.spare_rows[thread], get(rows, len(rows))  # Whole octets overrun the end.
+    is_usual = test.shift == 0 and not test.is_category
     n_left = n_right = 0
     for i in range(0, len(rows), OCTET):
-        octet = window(rows, i)
-        flags = _flags(octet, codes, 0, goes_left) if shift == 0 else _flags(octet, codes, shift, goes_left)
-        numbers = get(octet, 0)
+        if is_usual:  # With constants, it takes half the instructions.
+            flags = _flags(grower, window(rows, i), codes, _Test(0, False, test.first_left, test.last_left))
+        else:
+            flags = _flags(grower, window(rows, i), codes, test)
+        numbers = get(rows, i)
         n_left = put_flagged(rows, n_left, numbers, flags & ((1 << min(OCTET, len(rows) - i)) - 1))
         n_right = put_flagged(spare, n_right, numbers, flags ^ 255)
     copy_rows(spare, len(rows) - n_left, rows, n_left)
@@ -102,11 +127,15 @@ def _divide(rows: Unsigned32, codes: Bytes, shift: int, goes_left: Bytes, spare:
 
 
 @inlined
-def _flags(rows: Unsigned32, codes: Bytes, shift: int, goes_left: Bytes) -> int:
-    """A bit for each of eight rows. It takes half the instructions where `shift` is the constant 0."""
-    flags = 0
+def _flags(grower: Grower, rows: Unsigned32, codes: Bytes, test: _Test) -> int:
+    """A bit for each of eight rows, set if it goes left."""
+    flags, n_codes_left = 0, np.uint64(test.last_left - test.first_left + 1)
     for k in range(OCTET - 1, -1, -1):
-        flags = 2 * flags + int64(load(goes_left, code_at(codes, int64(load(rows, k)), shift)))
+        code = code_at(codes, int64(load(rows, k)), test.shift)
+        if test.is_category:
+            flags = 2 * flags + int64(load(grower.level_goes_left, test.first_left + code))
+        else:
+            flags = 2 * flags + int64(np.uint64(code - test.first_left) < n_codes_left)
     return flags
 
 

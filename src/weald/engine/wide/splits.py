@@ -33,7 +33,7 @@ def add_node(grower: Grower, parent: int, residual: int, hessian_count: int) -> 
 
 @subkernel
 def split_leaf(grower: Grower, leaf: int, thread: int) -> None:
-    """Give a leaf its children, and say in `grower` which codes go left."""
+    """Give a leaf its children, and say which codes go left."""
     node = grower.nodes[leaf]
     j = int64(node.column)
     column = grower.table.columns[j]
@@ -51,14 +51,10 @@ def split_leaf(grower: Grower, leaf: int, thread: int) -> None:
     n_left = row_count(grower, hessian_count)
     n_right = row_count(grower, node.hessian_count) - n_left
     if not column.is_category:
-        last_left = _set_threshold(grower, node, sums, entry, thread)
+        node.last_left = _set_threshold(grower, node, sums, entry, thread)
         if sums[0, 1] == 0 and not branches_gaps:
             gaps_left = gaps_go_left(node.threshold, column.centre, float(n_left), float(n_right))
-        for code in range(last_left + 1):
-            store(grower.goes_left, code, 1)
-        for code in range(last_left + 1, column.n_codes):
-            store(grower.goes_left, code, 0)
-        node.missing_left = grower.goes_left[0] = gaps_left
+        node.missing_left, node.first_left = gaps_left, 0 if gaps_left else 1
     elif _set_levels(grower, node, entry, n_entries, branches_gaps, n_left > n_right, thread):
         residual, hessian_count = node.residual - residual, node.hessian_count - hessian_count
 
@@ -139,8 +135,9 @@ def _set_levels(
 
     Gaps go right, and take with them the levels that the node lacks. Without gaps, the larger side does.
     """
-    codes, goes_left = grower.sum_codes[thread], grower.goes_left
-    n_codes = grower.table.columns[node.column].n_codes
+    codes, n_codes = grower.sum_codes[thread], grower.table.columns[node.column].n_codes
+    node.first_left, goes_left = grower.n_level_flags, grower.level_goes_left[grower.n_level_flags :]
+    grower.n_level_flags += n_codes
     for code in range(n_codes):
         store(goes_left, code, takes_all and code > 0)
     is_flipped = first_is_larger and not takes_all

@@ -4,8 +4,8 @@ A *cell* is two int64: a sum of residuals, and a sum of Hessians above a row cou
 Integer sums are exact in any order, so the trees are the same for any number of threads, and a sibling's
 histogram is exactly its parent's minus the other child's. Histograms are kept cumulative, from code 0.
 
-Within each part of the rows, a node has two runs of `rows`: its sample, and *passengers*, which are routed
-but not counted.
+Within each part of the rows, a node has two runs of `rows`: its sample, and *passengers*, which are not
+counted, and are routed only when the tree is complete.
 """
 
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ NODE = np.dtype(
         ("depth", np.int32),
         ("column", np.int32),  # Of its split, or of the best that it could have.
         ("histogram", np.int32),
+        ("first_left", np.int64),  # Of the codes. In a category, where its `level_goes_left` start.
+        ("last_left", np.int64),
         ("missing_left", np.bool_),
         ("awaits_cut", np.bool_),  # Its gaps have branched off, and the rest must now be cut.
         ("is_gap_branch", np.bool_),
@@ -127,7 +129,6 @@ class Grower(Struct):
     cells: Ints
     part_cells: Ints
     rows: Unsigned32
-    sample_goes_left: Bytes  # Drawing a sample is a split on `is_sampled`.
     runs: Ints32  # (node - root, part, SAMPLE or PASSENGERS) -> start and stop in `rows`.
 
     # This tree, after the earlier ones of its batch.
@@ -138,6 +139,8 @@ class Grower(Struct):
     n_sets: int
     set_start: Ints
     set_levels: Ints32
+    level_goes_left: Bytes  # For each of this tree's splits on a category, a flag for each code.
+    n_level_flags: int
     open_leaves: Ints32
     n_open: int
     histograms: Ints
@@ -148,7 +151,6 @@ class Grower(Struct):
     splitting: int
     smaller: int
     larger: int
-    goes_left: Bytes  # By code.
     wants_histograms: bool
     tallies_by_part: bool
     column_scores: Floats  # (smaller or larger, column); negative for a column that is not to be searched.
@@ -222,8 +224,7 @@ def new_grower(
         open_leaves=np.zeros(max_nodes, np.int32),
         histograms=aligned_zeros((n_histograms, int(layout.histogram_start[-1]), 2), np.int64),
         free_histograms=np.zeros(n_histograms, np.int32),
-        goes_left=np.zeros(most_codes, np.uint8),
-        sample_goes_left=np.array([0, 1], np.uint8),
+        level_goes_left=np.zeros(max_nodes // 2 * most_levels, np.uint8),
         column_scores=np.zeros((2, len(columns))),
         candidates=np.zeros(len(columns), np.int64),
         tallies=each_thread(int(layout.tally_start[-1]), 2),

@@ -14,13 +14,13 @@ from weald.engine.wide.cuts import Penalties, best_value
 from weald.engine.wide.emit import settle_values
 from weald.engine.wide.growth import begin_tree, next_split, open_root, search_slab, tally_parts
 from weald.engine.wide.layout import NONE
-from weald.engine.wide.rows import draw_sample, route_rows, rows_of
+from weald.engine.wide.rows import draw_sample, route_passengers, route_rows, rows_of
 from weald.engine.wide.splits import row_count
 from weald.engine.wide.state import SAMPLE, Grower
 from weald.learners.losses.formulas import TWEEDIE, derive, sum_loss
 from weald.runtime.hashing import mix
 from weald.runtime.kernel import inlined, kernel, subkernel, summing, view
-from weald.runtime.simd import load, store
+from weald.runtime.simd import load, prefetch_for_later, store, window
 from weald.runtime.structs import Struct
 from weald.runtime.team import DISMISSED, TASKS_PER_THREAD, claim_task, finish_task, post_step
 
@@ -62,7 +62,7 @@ class Rounds(Struct):
     chance_slope: float
 
     y: Floats
-    weight: Floats  # 0 for a row that is held out.
+    weight: Floats  # 0 for a row that is held out. If all are 1, there may be only enough for a part.
     scores: Floats
     residual: Floats
     hessian: Floats
@@ -123,12 +123,15 @@ def _run_task(state: Rounds, task: int, thread: int) -> None:
         elif step == DRAW:
             _draw_part(state, item, thread)
         elif step == ROUTE:
-            route_rows(grower, item, thread)
+            route_rows(grower, grower.splitting, item, SAMPLE, thread)
         elif step == SEARCH:
             search_slab(grower, item, thread)
         elif step == SUM_LEAVES:
+            route_passengers(grower, item, thread)
             _sum_leaves(state, item)
         elif step == UPDATE:
+            if not state.sums_leaves:
+                route_passengers(grower, item, thread)
             _update_part(state, item)
     if (step == DRAW) | (step == ROUTE):
         tally_parts(grower, first, stop, thread)
@@ -213,30 +216,33 @@ def _count_tasks(state: Rounds) -> int:
 
 
 @view
-def _tree_hessian(state: Rounds, output: int) -> Floats:
+def _weights(state: Rounds, part: int) -> Floats:
+    """To be indexed by the numbers of the part's rows."""
+    return window(state.weight, 0 if len(state.weight) == len(state.y) else -state.grower.part_start[part])
+
+
+@view
+def _tree_hessian(state: Rounds, output: int, part: int) -> Floats:
     """A least-squares tree is a Newton tree whose Hessians are the weights."""
-    return state.hessian[output] if state.is_newton else state.weight
+    return state.hessian[output] if state.is_newton else _weights(state, part)
+
+
+@inlined
+def _fetch_part(state: Rounds, values: Floats, part: int) -> None:
+    """Memory is far quicker in order than leaf by leaf."""
+    for row in range(state.grower.part_start[part], state.grower.part_start[part + 1], 8):
+        prefetch_for_later(values, row)
 
 
 @subkernel
 def _derive_part(state: Rounds, part: int) -> None:
     start, stop = state.grower.part_start[part], state.grower.part_start[part + 1]
+    scores, residual, weight = state.scores, state.residual, _weights(state, part)
     if state.formula != IN_PYTHON:
-        derive(
-            state.formula,
-            state.power,
-            state.y,
-            state.weight,
-            state.scores,
-            start,
-            stop,
-            state.residual,
-            state.hessian,
-        )
-    for output in range(len(state.scores)):
-        _sum_sizes(
-            state.residual[output], _tree_hessian(state, output), start, stop, state.part_sums[part, output]
-        )
+        derive(state.formula, state.power, state.y, weight, scores, start, stop, residual, state.hessian)
+    for output in range(len(scores)):
+        sums = state.part_sums[part, output]
+        _sum_sizes(residual[output], _tree_hessian(state, output, part), start, stop, sums)
 
 
 @summing
@@ -268,28 +274,18 @@ def _begin_tree(state: Rounds) -> None:
 
 @inlined
 def _draw_part(state: Rounds, part: int, thread: int) -> None:
-    residual, hessian, seed = (
-        state.residual[state.output],
-        _tree_hessian(state, state.output),
-        mix(state.seed, state.round),
-    )
-    draw_sample(
-        state.grower,
-        part,
-        residual,
-        hessian,
-        state.weight,
-        seed,
-        state.base_chance,
-        state.chance_slope,
-        thread,
-    )
+    residual, hessian = state.residual[state.output], _tree_hessian(state, state.output, part)
+    seed, base, slope = mix(state.seed, state.round), state.base_chance, state.chance_slope
+    draw_sample(state.grower, part, residual, hessian, _weights(state, part), seed, base, slope, thread)
 
 
 @subkernel
 def _sum_leaves(state: Rounds, part: int) -> None:
-    grower, weight = state.grower, state.weight
+    grower, weight = state.grower, _weights(state, part)
     residual, hessian = state.residual[state.output], state.hessian[state.output]
+    _fetch_part(state, residual, part)
+    _fetch_part(state, hessian, part)
+    _fetch_part(state, weight, part)
     for node in range(grower.root, grower.n_nodes):
         if grower.nodes[node].child == NONE:
             residual_sum = hessian_sum = weight_sum = 0.0
@@ -331,6 +327,7 @@ def _value_leaves(state: Rounds) -> None:
 @subkernel
 def _update_part(state: Rounds, part: int) -> None:
     grower, scores = state.grower, state.scores[state.output]
+    _fetch_part(state, scores, part)
     for node in range(grower.root, grower.n_nodes):
         if grower.nodes[node].child == NONE:
             step = state.learning_rate * grower.nodes[node].value

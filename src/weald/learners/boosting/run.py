@@ -46,14 +46,15 @@ class Recipe:
     def of(cls, settings: Any, schema: Schema, n_outputs: int, n_fitting: int, is_weighted: bool) -> Self:
         loss, is_newton = settings.loss, settings.method == "newton"
         by_gradient = settings.sampling == "gradient" and settings.subsample < 1
+        leaves_in_python = isinstance(loss, ArrayLoss) and loss.fits_leaves(settings.method)
         numbers = {
             "seed": settings.seed,
             "n_fitting": n_fitting,
             "formula": loss.formula(n_outputs) if isinstance(loss, SmoothLoss) else rounds.IN_PYTHON,
             "power": loss.power if isinstance(loss, SmoothLoss) else 0.0,
             "is_newton": is_newton,
-            "leaves_in_python": isinstance(loss, ArrayLoss) and loss.fits_leaves(settings.method),
-            "sums_leaves": not is_newton or by_gradient or is_weighted,
+            "leaves_in_python": leaves_in_python,
+            "sums_leaves": not is_newton or by_gradient or is_weighted or leaves_in_python,
             "learning_rate": settings.learning_rate,
             "max_step": settings.max_step or math.inf,
             "subsample": settings.subsample,
@@ -152,7 +153,8 @@ class PythonSteps:
 def _new_state(grower: Grower, recipe: Recipe, outset: Outset) -> rounds.Rounds:
     y, scores = (np.require(values, np.float64, ["C", "W"]) for values in (outset.y, outset.scores))
     held_rows = np.zeros(0, np.int64) if outset.held is None else np.flatnonzero(outset.held)
-    weight = np.ones(len(y)) if outset.weight is None else outset.weight.copy()
+    n_ones = len(y) if len(held_rows) else np.diff(grower.part_start).max()
+    weight = np.ones(n_ones) if outset.weight is None else outset.weight.copy()
     held_weight = weight[held_rows]
     weight[held_rows] = 0
     n_parts, max_nodes = len(grower.part_cells), len(grower.runs)

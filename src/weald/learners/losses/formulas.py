@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from weald.arrays import Floats, Ints
-from weald.runtime.kernel import inlined, kernel, subkernel
-from weald.runtime.numerics import exp
+from weald.runtime.kernel import inlined, kernel, subkernel, summing
+from weald.runtime.numerics import exp, log
 from weald.runtime.simd import load, store
 
 SQUARED, LOGISTIC, EXPONENTIAL, TWEEDIE, SOFTMAX = range(5)
@@ -88,12 +88,16 @@ def _derive_softmax(
             store(hessian, k * n_rows + row, load(weight, row) * curvature * share * (1 - share))
 
 
-@subkernel
+@summing
 def sum_loss(formula: int, power: float, y: Floats, scores: Floats, rows: Ints, weight: Floats) -> float:
     """Over `rows`, whose weights are given in the same order."""
     total = 0.0
-    for i in range(len(rows)):
-        total += load(weight, i) * _row_loss(formula, power, y, scores, load(rows, i))
+    if formula == LOGISTIC:  # With the formula a constant, the loop is vectorised.
+        for i in range(len(rows)):
+            total += load(weight, i) * _row_loss(LOGISTIC, power, y, scores, load(rows, i))
+    else:
+        for i in range(len(rows)):
+            total += load(weight, i) * _row_loss(formula, power, y, scores, load(rows, i))
     return total
 
 
@@ -111,7 +115,7 @@ def _row_loss(formula: int, power: float, y: Floats, scores: Floats, row: int) -
         return (outcome - score) * (outcome - score) / 2
     if formula == LOGISTIC:
         margin = (2 * outcome - 1) * score
-        return max(-margin, 0.0) + math.log(1 + math.exp(-abs(margin)))
+        return max(-margin, 0.0) + log(1 + exp(-abs(margin)))
     if formula == EXPONENTIAL:
         return math.exp((1 - 2 * outcome) * score)
     if formula == TWEEDIE:
@@ -120,8 +124,8 @@ def _row_loss(formula: int, power: float, y: Floats, scores: Floats, row: int) -
     for k in range(len(scores)):
         largest = max(largest, scores[k, row])
     for k in range(len(scores)):
-        odds += math.exp(scores[k, row] - largest)
-    return math.log(odds) + largest - float(scores[int(outcome), row])
+        odds += exp(scores[k, row] - largest)
+    return log(odds) + largest - float(scores[int(outcome), row])
 
 
 @subkernel
