@@ -15,7 +15,6 @@ from weald.engine.search import count_edges_below, searches_among
 from weald.engine.trees import LEAF
 from weald.model import replay, walk
 from weald.model.links import class_probabilities
-from weald.model.program import compile_program
 from weald.runtime.kernel import kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::weald.WealdWarning")
@@ -44,8 +43,7 @@ def sums_by_definition(model, predictors):
 
 def replayed(model, predictors, n_threads=1):
     total = np.zeros((len(predictors), model.n_outputs))
-    program = compile_program(model.trees, model.tree_output, predictors.schema)
-    replay.add_by_replay(program, predictors, n_threads, total)
+    replay.Replay(model.trees, model.tree_output, predictors.schema).add(predictors, n_threads, total)
     return total
 
 

@@ -12,7 +12,7 @@ from weald.api.result import Result
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
 from weald.data.few_rows import reader_for
-from weald.data.matching import matched_matrix
+from weald.data.matching import matched_rows
 from weald.data.predictors import Predictors
 from weald.data.problem import Problem, read_dataset
 from weald.data.roles import read_offset
@@ -135,7 +135,7 @@ class Predicting(Result, Generic[P, D]):
             to_table(data, NewRows.from_keywords(reading) if reading else None),
             thread_count(self.n_jobs),
         )
-        raw = predictor.raw(Predictors(schema, matched_matrix(table, schema, n_threads)), n_threads)
+        raw = predictor.raw(Predictors(schema, matched_rows(table, schema, n_threads)), n_threads)
         return with_offset(raw, self._offset_of(table, offset, exposure) if has_offset else None)
 
     def _offset_of(self, table: Table, offset: Any = None, exposure: Any = None) -> Floats | None:

@@ -42,7 +42,7 @@ class FewRows:
         self._cells_of = operator.itemgetter(*schema.names) if len(variables) > 1 else None
         self._names, self._packer = schema.names, struct.Struct(f"{len(variables)}d")
         self._not_numbers = [(j, _sure_positions(v)) for j, v in enumerate(variables) if v.kind != "number"]
-        self._had_no_gaps = np.array([not variable.has_gaps for variable in variables])
+        self._had_no_gaps = ~schema.has_gaps
 
     def read(self, data: Any) -> Floats | None:
         """An array of floats, or a dict of the cells of one row."""

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -27,18 +28,19 @@ def level_positions(column: Column, levels: Sequence[Any], is_ordered: bool = Fa
     position_of = {level: position for position, level in enumerate(levels)}
     positions = [position_of.get(level) for level in category.levels]
     if None in positions and levels:
-        find = _rank_among(levels) if is_ordered and _are_huge(levels) else _lookalike_among(levels)
+        find = _rank_among(levels) if is_ordered and _are_huge(levels) else _lookalike_among(tuple(levels))
         positions = [
             find(new) if at is None else at for new, at in zip(category.levels, positions, strict=True)
         ]
-    return np.array([*positions, None], np.float64)[category.values]
+    return np.array([*positions, None], np.float64).take(category.values)
 
 
 def is_a_word(level: Label) -> bool:
     return isinstance(_as_value(level), str)
 
 
-def _lookalike_among(levels: Sequence[Any]) -> Callable[[Label], int | None]:
+@lru_cache(maxsize=32)
+def _lookalike_among(levels: tuple[Any, ...]) -> Callable[[Label], int | None]:
     """A finder of the level that is the same value, stored otherwise: 1234 for "01234", "TRUE" for True."""
     keys = [
         (key, position)

@@ -1,12 +1,13 @@
 """Reading columns in the terms of a `Schema`: by its names, its kinds and its levels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Floats
+from weald.data.column_matrix import ColumnMatrix
 from weald.data.columns import EXACT_INTEGERS, Column, Want
 from weald.data.few_rows import FEW_ROWS, reader_for
 from weald.data.levels import is_a_word, level_positions, want_for
@@ -25,6 +26,12 @@ _EXACT_IN_FLOAT32 = 2**24
 
 def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
     """The matrix of new rows. Levels and gaps that training never saw get one warning, or an error."""
+    rows = matched_rows(table, schema, n_jobs)
+    return rows[:] if isinstance(rows, ColumnMatrix) else rows
+
+
+def matched_rows(table: Table, schema: Schema, n_jobs: int | None) -> Any:
+    """The same, but a table's columns stay where they are, in a `ColumnMatrix`."""
     names = matching_names(table, schema)
     if (rows := _few_familiar_rows(table, names, schema)) is not None:
         return rows
@@ -32,16 +39,16 @@ def matched_matrix(table: Table, schema: Schema, n_jobs: int | None = 1) -> Any:
     if schema.is_all_numbers and names == table.names and (matrix := float_matrix(table)) is not None:
         _report(table, _count_new_gaps(matrix, schema, n_jobs))
         return matrix
-    matrix = np.empty((table.n_rows, len(schema)), order="F")
 
-    def fill(j: int) -> str:
+    def read(j: int) -> tuple[NDArray[Any], str]:
         variable = schema.variables[j]
         column = table.column(names[j], want_of(variable))
-        matrix[:, j] = encode(column, variable)
-        return _surprises(column, variable, matrix[:, j])
+        values = encode(column, variable)
+        return values, _surprises(column, variable, values)
 
-    _report(table, for_each_column(fill, len(schema), table, n_jobs))
-    return matrix
+    columns, surprises = zip(*for_each_column(read, len(schema), table, n_jobs), strict=True)
+    _report(table, surprises)
+    return ColumnMatrix(list(columns))
 
 
 def for_each_column(
@@ -116,25 +123,24 @@ def _few_familiar_rows(table: Table, names: list[str], schema: Schema) -> Floats
 
 def _count_new_gaps(matrix: Any, schema: Schema, n_jobs: int | None) -> list[str]:
     """For a matrix of numbers, the words for each column's gaps if training had none."""
-    had_none = np.flatnonzero([not variable.has_gaps for variable in schema.variables])
-    if len(had_none) == 0 or not (isinstance(matrix, np.ndarray) or may_have_gaps(matrix)):
+    if schema.has_gaps.all() or not (isinstance(matrix, np.ndarray) or may_have_gaps(matrix)):
         return []
     predictors = Predictors(schema, matrix)
 
     def count(rows: slice) -> Any:
         block = predictors.view(rows)
-        return np.count_nonzero(np.isnan(block[:, had_none]), axis=0) if may_have_gaps(block) else 0
+        return np.count_nonzero(np.isnan(block), axis=0) if may_have_gaps(block) else 0
 
     counts: Any = sum(in_parallel(count, predictors.blocks(), thread_count(n_jobs)))
-    return [_new_gaps(schema.variables[had_none[j]], counts[j]) for j in np.flatnonzero(counts)]
+    return [_new_gaps(schema.variables[j], counts[j]) for j in np.flatnonzero(counts)]
 
 
-def _surprises(column: Column, variable: Variable, coded: Floats) -> str:
+def _surprises(column: Column, variable: Variable, coded: NDArray[Any]) -> str:
     """What a column holds that training never saw, in words."""
-    if not may_have_gaps(coded):
+    if (variable.has_gaps and not variable.has_levels) or coded.dtype.kind != "f" or not may_have_gaps(coded):
         return ""
     is_gap = column.is_missing()
-    gaps = _new_gaps(variable, int(is_gap.sum()))
+    gaps = _new_gaps(variable, np.count_nonzero(is_gap))
     unseen = np.flatnonzero(np.isnan(coded) & ~is_gap)
     if len(unseen) == 0:
         return gaps
@@ -150,14 +156,14 @@ def _surprises(column: Column, variable: Variable, coded: Floats) -> str:
     return f"{new}; {gaps}" if gaps else new
 
 
-def _new_gaps(variable: Variable, count: int) -> str:
+def _new_gaps(variable: Variable, count: Any) -> str:
     if count == 0 or variable.has_gaps:
         return ""
     rows = counted(int(count), "row")
     return f"{variable.name!r} is missing in {rows} but had no gaps in training, so it is taken as typical"
 
 
-def _report(table: Table, surprises: list[str]) -> None:
+def _report(table: Table, surprises: Iterable[str]) -> None:
     found = [surprise for surprise in surprises if surprise]
     if not found:
         return

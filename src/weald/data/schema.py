@@ -52,6 +52,10 @@ class Schema:
         return np.array([variable.kind == "category" for variable in self.variables], dtype=np.bool_)
 
     @cached_property
+    def has_gaps(self) -> Bools:
+        return np.array([variable.has_gaps for variable in self.variables], dtype=np.bool_)
+
+    @cached_property
     def is_all_numbers(self) -> bool:
         return all(variable.kind == "number" for variable in self.variables)
 

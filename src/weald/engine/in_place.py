@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from weald.arrays import Floats
 from weald.runtime.kernel import subkernel
-from weald.runtime.memory import number_at
+from weald.runtime.memory import number_at, prefetch_at
 from weald.runtime.simd import store
 from weald.runtime.structs import Struct
+
+_LONGEST_ROW_FETCHED = 512
 
 
 class Block(Struct):
@@ -44,3 +46,11 @@ def copy_column(block: Block, column: int, first_row: int, values: Floats) -> No
     else:
         for row in range(len(values)):
             store(values, row, number_at(address, start + row * step, np.float64))
+
+    # Fetch the next run of rows meanwhile. Where rows are contiguous each column fetches a share of the run,
+    # unless they are so long that it would push this run out of the cache.
+    size = 4 if block.is_single else 8
+    if step * size <= _LONGEST_ROW_FETCHED:
+        ahead = (first_row + len(values)) * step + column * (block.column_step if step == 1 else len(values))
+        for byte in range(ahead * size, (ahead + len(values)) * size, 64):
+            prefetch_at(address + byte)

@@ -14,8 +14,7 @@ from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
 from weald.model.few_rows import Scorer, are_few, score_few_rows
 from weald.model.links import Link
-from weald.model.program import compile_program
-from weald.model.replay import add_by_replay, suits_replay
+from weald.model.replay import Replay, suits_replay
 from weald.model.walk import add_by_walking, routes_of
 
 
@@ -76,12 +75,13 @@ class Ensemble:
 
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
-        if not suits_replay(self.trees, len(predictors)):
+        prepared = self._prepared
+        if "replay" not in prepared and suits_replay(self.trees, len(predictors)):
+            prepared["replay"] = Replay(self.trees, self.tree_output, predictors.schema)
+        if "replay" in prepared and len(predictors):
+            prepared["replay"].add(predictors, n_threads, total)
+        else:
             add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
-            return
-        if "program" not in self._prepared:
-            self._prepared["program"] = compile_program(self.trees, self.tree_output, predictors.schema)
-        add_by_replay(self._prepared["program"], predictors, n_threads, total)
 
     @cached_property
     def _prepared(self) -> dict[str, Any]:

@@ -1,16 +1,27 @@
 """The model that a regression produces: a sum of one effect for each predictor."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from weald.arrays import Floats
+from weald.arrays import Floats, Ints
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
+from weald.engine.in_place import Block, copy_column
 from weald.errors import DataError
 from weald.model.checks import check_array, require
 from weald.model.links import Link
+from weald.runtime.kernel import inlined, kernel
+from weald.runtime.simd import load, store
+from weald.runtime.structs import Struct
 from weald.runtime.threads import in_parallel
+
+_ROWS_AT_ONCE = 256
+_NONE = -1
 
 
 @dataclass(frozen=True)
@@ -63,20 +74,35 @@ class LinearModel:
         return [*self.numbers, *self.categories]
 
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
-        total = np.tile(self.base, (len(predictors), 1))
+        total, terms = np.empty((len(predictors), self.n_outputs)), self._terms
 
-        def add_effects(rows: slice) -> None:
-            block = predictors.view(rows)
-            for effect in self.effects:
-                values = block[:, effect.column].astype(np.float64)
-                refuse_infinite(values, predictors.schema.names[effect.column])
-                total[rows] += effect.at(values)
+        def fill(rows: slice) -> None:
+            space = np.empty((1 + self.n_outputs, _ROWS_AT_ONCE))
+            column = _sum_terms(terms, Block(predictors.view(rows)), space, total[rows])
+            if column != _NONE:
+                raise infinite_values(predictors.schema.names[column])
 
-        in_parallel(add_effects, predictors.blocks(), n_threads)
+        in_parallel(fill, predictors.blocks(), n_threads)
         return total[:, 0] if self.n_outputs == 1 else total
 
     def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
         return self.raw(Predictors(schema, rows))
+
+    @cached_property
+    def _terms(self) -> "_Terms":
+        tables = [
+            *([number.at_gap, number.at_centre, number.slope] for number in self.numbers),
+            *([category.at_gap, *category.by_level] for category in self.categories),
+        ]
+        return _Terms(
+            columns=np.array([effect.column for effect in self.effects], np.int64),
+            centres=np.array([number.centre for number in self.numbers], np.float64),
+            starts=np.cumsum([1, *map(len, tables)]),
+            table=np.array([self.base, *chain.from_iterable(tables)], np.float64).T.copy(),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def validate(self, schema: Schema) -> None:
         check_array(self.base, np.float64, (None,))
@@ -97,6 +123,60 @@ class LinearModel:
 
 def refuse_infinite(values: Floats, name: str) -> None:
     if np.isinf(values).any():
-        raise DataError(
-            f"{name!r} has infinite values, which a regression cannot use. Correct them, or use a tree model."
+        raise infinite_values(name)
+
+
+def infinite_values(name: str) -> DataError:
+    return DataError(
+        f"{name!r} has infinite values, which a regression cannot use. Correct them, or use a tree model."
+    )
+
+
+class _Terms(Struct):
+    """The effects as the kernel takes them, the numbers first. A row scores the same alone as in a batch,
+    which a matrix product would not promise."""
+
+    columns: Ints
+    centres: Floats
+    starts: Ints
+    table: Floats  # By output: the base; then each effect at a gap, and its other values in their order.
+
+
+@kernel
+def _sum_terms(terms: _Terms, block: Block, space: Floats, total: Floats) -> int:
+    """Fill `total`, (rows, outputs). Returns a column with an infinite value, if there is one."""
+    for first_row in range(0, block.n_rows, space.shape[1]):
+        values = space[0][: block.n_rows - first_row]
+        for k in range(len(terms.table)):
+            for row in range(len(values)):
+                store(space[1 + k], row, terms.table[k, 0])
+        for effect in range(len(terms.columns)):
+            copy_column(block, terms.columns[effect], first_row, values)
+            for k in range(len(terms.table)):
+                if _add_term(terms, effect, terms.table[k][terms.starts[effect] :], values, space[1 + k]):
+                    return int(terms.columns[effect])
+        for k in range(len(terms.table)):
+            for row in range(len(values)):
+                total[first_row + row, k] = load(space[1 + k], row)
+    return _NONE
+
+
+@inlined
+def _add_term(terms: _Terms, effect: int, table: Floats, values: Floats, sums: Floats) -> bool:
+    """Returns whether any value is infinite."""
+    if effect >= len(terms.centres):
+        n_levels = terms.starts[effect + 1] - terms.starts[effect] - 1
+        for row in range(len(values)):
+            level = load(values, row)
+            store(sums, row, load(sums, row) + load(table, int(level) + 1 if 0 <= level < n_levels else 0))
+        return False
+    centre, at_gap, at_centre, slope, n_infinite = terms.centres[effect], table[0], table[1], table[2], 0
+    for row in range(len(values)):
+        value = load(values, row)
+        n_infinite += abs(value) == math.inf
+        store(
+            sums,
+            row,
+            load(sums, row) + (at_gap if math.isnan(value) else at_centre + (value - centre) * slope),
         )
+    return n_infinite > 0

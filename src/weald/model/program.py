@@ -9,12 +9,13 @@ A step tests a byte of each row, in a *plane*:
 
 - A number's plane holds how many of the column's thresholds lie below the value, or `GAP`. A column has a
   plane for each `CUTS_PER_PLANE` thresholds.
-- A category's plane holds a bit for each of eight sets of levels, which is 1 if the row goes right.
+- A category's plane holds a bit for each of eight sets of levels, which is 1 if the row goes right. One
+  look-up in a *table* by level fills four planes.
 """
 
 import numpy as np
 
-from weald.arrays import Bytes, Floats, Ints, Ints32, Records
+from weald.arrays import Floats, Ints, Ints32, Records, Unsigned32
 from weald.data.schema import Schema
 from weald.engine.search import Searches, searches_among
 from weald.engine.trees import LEAF, Trees, runs_of
@@ -61,7 +62,7 @@ class Program(Struct):
     leaf_values: Floats  # (value of the leaf, the group's first leaf + name)
     sources: Records
     searches: Searches
-    tables: Bytes
+    tables: Unsigned32
 
 
 def compile_program(trees: Trees, tree_output: Ints32, schema: Schema) -> Program:
@@ -152,10 +153,10 @@ def _test_thresholds(trees: Trees, splits: Ints, chosen: Ints, steps: Records) -
 
 def _test_sets(
     trees: Trees, schema: Schema, splits: Ints, chosen: Ints, numbers: Records, steps: Records
-) -> tuple[Records, Bytes]:
+) -> tuple[Records, Unsigned32]:
     """The same for splits of categories, whose planes follow those of `numbers`. Returns their tables."""
     columns = trees.column[splits[chosen]]
-    sources, tables = [], [np.zeros(0, np.uint8)]
+    sources, tables = [], [np.zeros(0, np.uint32)]
     first_plane, table_start = numbers["n_planes"].sum(), 0
     for column in np.unique(columns):
         of_column, n_entries = chosen[columns == column], len(schema.variables[column].levels) + 1
@@ -164,7 +165,7 @@ def _test_sets(
         steps["plane"][of_column] = (first_plane + plane) * TILE
         steps["mask"][of_column], steps["shift"][of_column] = 1 << bit, _TOP_BIT - (1 << bit)
         tables.append(_right_bits(trees, sets, n_entries))
-        n_planes = len(tables[-1]) // n_entries
+        n_planes = int(plane.max()) + 1
         sources.append((column, first_plane, n_planes, n_entries, table_start))
         first_plane, table_start = first_plane + n_planes, table_start + len(tables[-1])
     return np.array(sources, _SOURCE), np.concatenate(tables)
@@ -180,10 +181,10 @@ def _distinct_sets(trees: Trees, sets: Ints) -> tuple[Ints, Ints]:
     return np.unique(firsts, return_inverse=True)
 
 
-def _right_bits(trees: Trees, sets: Ints, n_entries: int) -> Bytes:
-    """A table for each eight of the sets. An entry has the bit of each set that lacks its level."""
+def _right_bits(trees: Trees, sets: Ints, n_entries: int) -> Unsigned32:
+    """A table for each 32 of the sets. An entry has the bit of each set that lacks its level."""
     positions, starts = runs_of(trees.set_start, sets)
-    table, bit = np.divmod(np.repeat(np.arange(len(sets)), np.diff(starts)), 8)
-    bits = np.full(-(-len(sets) // 8) * n_entries, 255, np.uint8)
-    np.subtract.at(bits, table * n_entries + 1 + trees.set_levels[positions], (1 << bit).astype(np.uint8))
-    return bits
+    table, bit = np.divmod(np.repeat(np.arange(len(sets)), np.diff(starts)), 32)
+    left_bits = np.zeros(-(-len(sets) // 32) * n_entries, np.uint32)
+    np.add.at(left_bits, table * n_entries + 1 + trees.set_levels[positions], (1 << bit).astype(np.uint32))
+    return ~left_bits

@@ -1,18 +1,20 @@
 """Prediction for many rows and small trees, by replaying every split on a tile of rows. See `program`."""
 
+import contextlib
 import math
 
 import numpy as np
 
-from weald.arrays import Bytes, Floats, Ints32, Record
+from weald.arrays import Bytes, Floats, Ints32, Record, Unsigned32
 from weald.data.predictors import Predictors
+from weald.data.schema import Schema
 from weald.engine.in_place import Block, copy_column
 from weald.engine.search import count_edges_below
 from weald.engine.trees import Trees
-from weald.model.program import CUTS_PER_PLANE, GAP, MOST_LEAVES, Program
+from weald.model.program import CUTS_PER_PLANE, GAP, MOST_LEAVES, Program, compile_program
 from weald.runtime.kernel import kernel, subkernel
 from weald.runtime.simd import load, load_word, store
-from weald.runtime.structs import aligned_zeros
+from weald.runtime.structs import Struct, aligned_zeros
 from weald.runtime.threads import in_parallel
 from weald.runtime.tiles import TILE, choose, load_tile, store_tile, tile_of
 
@@ -22,6 +24,16 @@ _STEPS_PER_SOURCE = 64
 """Coding a column of a tile takes about as long as so many steps."""
 
 
+class _Space(Struct):
+    """One thread's room to work in. The first three have an entry for each row of a tile."""
+
+    values: Floats
+    counts: Ints32
+    bits: Unsigned32
+    planes: Bytes
+    stack: Bytes
+
+
 def suits_replay(trees: Trees, n_rows: int) -> bool:
     """Replay costs rows * leaves, where a walk costs rows * depth; and it takes a millisecond to set up."""
     return (
@@ -29,42 +41,58 @@ def suits_replay(trees: Trees, n_rows: int) -> bool:
     )
 
 
-def add_by_replay(program: Program, predictors: Predictors, n_threads: int, total: Floats) -> None:
-    """Add each tree's leaf values to `total`, (rows, outputs)."""
+class Replay:
+    """Trees made ready to replay. Threads may share it."""
 
-    def add_block(rows: slice) -> None:
-        space = aligned_zeros(TILE * (program.n_planes + MOST_LEAVES + 1), np.uint8)
-        planes, stack = space[: TILE * program.n_planes], space[TILE * program.n_planes :]
-        block = Block(predictors.view(rows))
-        _replay(program, block, np.empty(TILE), np.empty(TILE, np.int32), planes, stack, total[rows])
+    def __init__(self, trees: Trees, tree_output: Ints32, schema: Schema) -> None:
+        self._program = program = compile_program(trees, tree_output, schema)
+        self._steps_per_tile = len(program.steps) + _STEPS_PER_SOURCE * len(program.sources)
+        self._idle_spaces: list[_Space] = []
 
-    steps_per_tile, n_tiles = len(program.steps) + _STEPS_PER_SOURCE * len(program.sources), len(total) / TILE
-    n_threads = min(n_threads, math.ceil(steps_per_tile * n_tiles / _STEPS_WORTH_A_THREAD))
-    n_calls = n_threads * math.ceil(steps_per_tile * n_tiles / _STEPS_PER_CALL / n_threads)
-    in_parallel(add_block, predictors.blocks(TILE * math.ceil(n_tiles / n_calls)), n_threads)
+    def add(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
+        """Add each tree's leaf values to `total`, (rows, outputs)."""
+
+        def add_block(rows: slice) -> None:
+            space = self._take_space()
+            _replay(self._program, Block(predictors.view(rows)), space, total[rows])
+            self._idle_spaces.append(space)
+
+        n_tiles = len(total) / TILE
+        n_threads = min(n_threads, math.ceil(n_tiles * self._steps_per_tile / _STEPS_WORTH_A_THREAD))
+        n_calls = n_threads * math.ceil(n_tiles * self._steps_per_tile / _STEPS_PER_CALL / n_threads)
+        in_parallel(add_block, predictors.blocks(TILE * math.ceil(n_tiles / n_calls)), n_threads)
+
+    def _take_space(self) -> _Space:
+        with contextlib.suppress(IndexError):
+            return self._idle_spaces.pop()
+        return _Space(
+            values=aligned_zeros(TILE, np.float64),
+            counts=aligned_zeros(TILE, np.int32),
+            bits=aligned_zeros(TILE, np.uint32),
+            planes=aligned_zeros(TILE * self._program.n_planes, np.uint8),
+            stack=aligned_zeros(TILE * (MOST_LEAVES + 1), np.uint8),
+        )
 
 
 @kernel
-def _replay(
-    program: Program, block: Block, values: Floats, counts: Ints32, planes: Bytes, stack: Bytes, total: Floats
-) -> None:
+def _replay(program: Program, block: Block, space: _Space, total: Floats) -> None:
     for first_row in range(0, block.n_rows, TILE):
-        n_rows = min(TILE, block.n_rows - first_row)
+        sums = total[first_row : first_row + TILE]
+        values = space.values[: len(sums)]
         for number in range(len(program.sources)):
             source = program.sources[number]
-            copy_column(block, source.column, first_row, values[:n_rows])
+            copy_column(block, source.column, first_row, values)
             if source.n_entries:
-                _fill_category_planes(source, program.tables, values, counts, planes)
+                _fill_category_planes(source, program.tables, space)
             else:
-                count_edges_below(program.searches, number, values[:n_rows], counts)
-                _fill_number_planes(source, counts, planes)
+                count_edges_below(program.searches, number, values, space.counts)
+                _fill_number_planes(source, space.counts, space.planes)
         for number in range(len(program.groups)):
             group = program.groups[number]
-            n_trees = _name_leaves(program, group, planes, stack)
+            n_trees = _name_leaves(program, group, space.planes, space.stack)
             for k in range(len(program.leaf_values)):
-                leaf_values = program.leaf_values[k][group.first_leaf :]
                 _add_leaves(
-                    leaf_values, stack, n_trees, total[first_row : first_row + n_rows], group.output + k
+                    program.leaf_values[k][group.first_leaf :], space.stack, n_trees, sums, group.output + k
                 )
 
 
@@ -78,17 +106,20 @@ def _fill_number_planes(source: Record, counts: Ints32, planes: Bytes) -> None:
 
 
 @subkernel
-def _fill_category_planes(
-    source: Record, tables: Bytes, values: Floats, entries: Ints32, planes: Bytes
-) -> None:
-    n_entries = float(source.n_entries)
+def _fill_category_planes(source: Record, tables: Unsigned32, space: _Space) -> None:
+    entries, bits, n_entries = space.counts, space.bits, float(source.n_entries)
     for row in range(TILE):
-        entry = load(values, row) + 1
+        entry = load(space.values, row) + 1
         store(entries, row, entry if (entry > 0) & (entry < n_entries) else 0.0)
     for number in range(source.n_planes):
-        start, table = (source.first_plane + number) * TILE, source.table_start + number * source.n_entries
+        start, byte = (source.first_plane + number) * TILE, number & 3
+        if byte == 0:
+            table = source.table_start + (number >> 2) * source.n_entries
+            for row in range(TILE):
+                store(bits, row, load(tables, table + load(entries, row)))
         for row in range(TILE):
-            store(planes, start + row, load(tables, table + load(entries, row)))
+            store(space.planes, start + row, load(bits, row))
+            store(bits, row, load(bits, row) >> 8)
 
 
 @subkernel

@@ -34,3 +34,15 @@ def scratch(_: Any) -> Any:
         return array._getvalue()
 
     return typing.signature(types.int64[::1]), generate
+
+
+@intrinsic
+def prefetch_at(_: Any, address: Any) -> Any:
+    """Fetch a line into the second-level cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        operands = builder.inttoptr(arguments[0], cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+
+    return types.void(types.int64), generate

@@ -20,6 +20,10 @@ def run(arguments: argparse.Namespace) -> None:
     stata.translate(arguments)
     if bool(arguments.predict) != bool(arguments.output) or arguments.output == "-":
         raise SettingError("--predict NAME and -o FILE go together: the new column, and the file to write.")
+    if arguments.predict and (arguments.scheduler or arguments.workers):
+        raise SettingError(
+            "--predict is for one machine. On a cluster, save the model and use weald predict."
+        )
     if arguments.predict:
         from weald.data.writers import write_table, writer_for  # Only writing needs polars.
 
