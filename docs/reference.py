@@ -3,13 +3,12 @@
 import argparse
 import importlib
 import inspect
-import pkgutil
 from pathlib import Path
 
 import weald
 from weald.api.model import model_type
 from weald.api.propensity import Study
-from weald.cli import commands
+from weald.cli.commands import COMMANDS
 from weald.settings.base import declared
 from weald.settings.common import Common, Roles
 
@@ -89,18 +88,15 @@ def command_line():
     yield "Results go to standard output, and progress and errors to standard error."
     yield "The exit status is 2 for bad input. Beside the settings, the commands take:"
     rows = []
-    for module in pkgutil.iter_modules(commands.__path__):
-        command, parser = (
-            importlib.import_module(f"{commands.__name__}.{module.name}"),
-            argparse.ArgumentParser(),
-        )
+    for name, job in COMMANDS.items():
+        command, parser = importlib.import_module(f"weald.cli.commands.{name}"), argparse.ArgumentParser()
         command.add_arguments(parser)
         own = [action for action in parser._actions if action.default is not argparse.SUPPRESS]
         flags = [
             f"`{action.option_strings[-1] if action.option_strings else action.dest.upper()}`"
             for action in own
         ]
-        rows.append([f"`weald {module.name}`", command.HELP, " ".join(flags)])
+        rows.append([f"`weald {name}`", job, " ".join(flags)])
     yield table(["Command", "Job", "Arguments"], rows)
 
 

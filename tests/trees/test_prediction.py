@@ -1,11 +1,16 @@
 """Every way of predicting, against a walk written from the definition of `Trees`."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import sparse, special
 
 import weald
 from random_models import SCHEMA, SHAPES, chain_model, random_model, random_rows
@@ -164,3 +169,25 @@ def test_one_row_is_checked_like_a_batch():
     ):
         with pytest.raises(weald.WealdError, match=fault):
             model.predict(row)
+
+
+@pytest.mark.parametrize("learner", ["forest", "glm"])
+@pytest.mark.parametrize("n_rows", [0, 3, 700])
+def test_every_kind_of_table_gets_the_same_predictions(learner, n_rows):
+    X = np.random.default_rng(0).integers(3, size=(700, 9)) * np.isin(np.arange(9), [2, 7])
+    fit = getattr(weald, learner)(X, X[:, 2] * X[:, 7] + X[:, 2] / 2)
+    X = X[:n_rows]
+    expected = [fit.predict(row[None].astype(float))[0] for row in X]
+    columns = {f"x{j}": column.astype(np.int8 if j % 2 else float) for j, column in enumerate(X.T)}
+    for table in (X, sparse.csr_array(X), columns, pd.DataFrame(columns), pl.DataFrame(columns)):
+        assert_array_equal(fit.predict(table), expected)
+
+
+def test_a_model_that_has_predicted_can_be_pickled_and_shared_by_threads():
+    model, rows = random_model("binary", n_rounds=100), random_rows(2000)
+    expected, _ = model.predict_raw(rows), model.predict_raw(rows[0])
+    copy = pickle.loads(pickle.dumps(model._fitted.predictor))
+    assert_array_equal(copy.raw(read_predictors(to_table(rows), SCHEMA)), expected)
+    with ThreadPoolExecutor(4) as pool:
+        for raw in pool.map(model.predict_raw, [rows] * 12):
+            assert_array_equal(raw, expected)

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from weald.api.explained_rows import check_choice
 from weald.api.predicting import Predicting
 from weald.errors import SettingError, WealdError
 from weald.model.exports.sql import Dialect, to_sql
 from weald.model.fitted import D, P
 from weald.runtime.atomic import PathLike, replacing
+from weald.settings.arguments import check_choice
 from weald.settings.base import Names, as_names
 
 Format = Literal["onnx", "sql"]

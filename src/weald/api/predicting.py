@@ -173,11 +173,6 @@ class Predicting(Result, Generic[P, D]):
         coded = class_probabilities(self._fitted.predictor.link, raw, self.n_jobs)
         return coded[:, ::-1].copy() if outcome.positive == 0 and raw.ndim == 1 else coded
 
-    def _raw_scores(self, dataset: Dataset) -> Floats:
-        return with_offset(
-            self._fitted.predictor.raw(dataset.predictors, thread_count(self.n_jobs)), dataset.offset
-        )
-
     def _dataset(self, data: Data | None, y: Any = None, **roles: Any) -> Dataset:
         """Rows with an outcome: `data`, or else the test rows of the fit, or else its training rows."""
         if data is not None:

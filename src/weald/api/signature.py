@@ -13,6 +13,17 @@ S = TypeVar("S", bound=Settings)
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
+_PARAMETERS = """\
+Parameters
+----------
+data : path, table or array
+    A file, a folder of Parquet files, "example:NAME", a pandas, polars or Arrow table, or a 2-D array.
+y : str or array
+    The outcome's column, or its values.
+x : list of str, optional
+    The predictors. Default: every column that has no other role.
+{settings}"""
+
 
 class Learner(Protocol[P, R_co]):
     def __call__(
@@ -25,7 +36,7 @@ def with_settings(
 ) -> Callable[[Callable[[Data, Any, Names | None, S], R]], Learner[P, R]]:
     """Turn `function(data, y, x, options)` into `function(data, y, x=None, *, setting=default, ...)`.
 
-    `{settings}` in the docstring becomes their numpydoc entries.
+    In the docstring, `{parameters}` becomes the Parameters section, and `{settings}` just their entries.
     """
     group = cast(type[S], options)
 
@@ -48,7 +59,8 @@ def with_settings(
             for setting in declared(group).values()
         ]
         public.__signature__ = inner.replace(parameters=shown)  # type: ignore[attr-defined]
-        public.__doc__ = (inspect.getdoc(function) or "").replace("{settings}", describe(group))
+        public.__doc__ = (inspect.getdoc(function) or "").replace("{parameters}", _PARAMETERS)
+        public.__doc__ = public.__doc__.replace("{settings}", describe(group))
         return public
 
     return decorate

@@ -1,17 +1,18 @@
 """The `weald` command: choosing a subcommand, and turning errors into messages."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from weald import __version__
-from weald.api.large import on_cluster
-from weald.cli import commands
+from weald.cli.commands import COMMANDS
 from weald.errors import WealdError, suggestion
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
@@ -19,6 +20,9 @@ _ON_A_CLUSTER = ("boost", "forest", "propensity", "compare", "tune", "predict")
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    """Run the command in `words`, or else that of this process, and return the exit status."""
+    if words is None:
+        atexit.register(gc.freeze)  # Python would spend a tenth of a second collecting Numba's objects.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -38,27 +42,34 @@ def main(words: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The usage of a command fills a screen, and would hide the message."""
+        raise WealdError(f"{message}. See `{self.prog} --help`.")
+
+
 def _run(words: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="weald", description="Tree-based statistical learning.")
+    parser = _Parser(prog="weald", description="Tree-based statistical learning.")
     parser.add_argument("--version", action="version", version=f"weald {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    flags: list[str] = []
-    for name in [words[0]] if words and words[0] in names else names:
-        command = importlib.import_module(f"{commands.__name__}.{name}")
-        subparser = subparsers.add_parser(
-            name, help=command.HELP, description=command.HELP, allow_abbrev=False
-        )
-        command.add_arguments(subparser)
-        if name in _ON_A_CLUSTER:
-            _add_cluster_arguments(subparser)
-        subparser.set_defaults(run=command.run)
-        flags += subparser._option_string_actions
-    arguments, unknown = parser.parse_known_args(words or ["--help"])
+    parsers = {
+        name: subparsers.add_parser(name, help=job, description=job, allow_abbrev=False)
+        for name, job in COMMANDS.items()
+    }
+    if not words or words[0] not in COMMANDS:
+        parser.parse_args(words[:1] or ["--help"])  # It prints the help or the version and exits, or fails.
+    command, own = importlib.import_module(f"weald.cli.commands.{words[0]}"), parsers[words[0]]
+    command.add_arguments(own)
+    if words[0] in _ON_A_CLUSTER:
+        _add_cluster_arguments(own)
+    arguments, unknown = own.parse_known_args(words[1:])
     if unknown:
-        raise WealdError(f"{unknown[0]!r} is not an option here.{suggestion(unknown[0], flags)}")
+        hint = suggestion(unknown[0], own._option_string_actions)
+        raise WealdError(f"{unknown[0]!r} is not an option here.{hint}")
+    from weald.api.large import on_cluster
+
     with on_cluster(getattr(arguments, "scheduler", None), getattr(arguments, "workers", None)):
-        arguments.run(arguments)
+        command.run(arguments)
 
 
 def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,12 +2,14 @@
 
 import argparse
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from weald.api.model import Model
 from weald.errors import SettingError
 from weald.present.document import Grid, Line
 from weald.present.text import to_text
+
+if TYPE_CHECKING:
+    from weald.api.model import Model
 
 _LOSSES = {
     "normal": "squared_error",
@@ -68,7 +70,7 @@ def translate(arguments: argparse.Namespace) -> None:
         )
 
 
-def influence_table(model: Model[Any, Any]) -> str:
+def influence_table(model: "Model[Any, Any]") -> str:
     """Every predictor, in the order of the data."""
     influence = model._importance("influence")
     rows = [
@@ -77,7 +79,7 @@ def influence_table(model: Model[Any, Any]) -> str:
     return to_text([Line("Influence of each variable (percent)"), Grid([], rows)])
 
 
-def prediction_columns(model: Model[Any, Any], name: str) -> dict[str, Any]:
+def prediction_columns(model: "Model[Any, Any]", name: str) -> dict[str, Any]:
     """What Stata's predict() stores, for every row of the model's table."""
     table, outcome = model._own_problem().table, model._fitted.layout.outcome
     if not outcome.classes:

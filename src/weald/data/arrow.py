@@ -59,7 +59,10 @@ def from_texts(texts: Collection[str | None]) -> Array:
 
 def matches(texts: Array, pattern: str) -> Bools:
     """Which texts match a regular expression from end to end, in any letter case. A gap does not."""
-    found, gaps = to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
+    # The pattern would be compiled again for each piece.
+    found, gaps = to_numpy(
+        pc.match_substring_regex(in_one_piece(texts), f"^(?:{pattern})$", ignore_case=True)
+    )
     return found if gaps is None else found & ~gaps
 
 

@@ -20,7 +20,7 @@ from weald.runtime.threads import in_parallel, thread_count
 
 Result = TypeVar("Result")
 
-_ROWS_WORTH_THREADS = 100_000
+_ROWS_WORTH_THREADS = 50_000
 _EXACT_IN_FLOAT32 = 2**24
 
 

@@ -1,10 +1,12 @@
 """Numbers that are written as text."""
 
 import contextlib
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from weald.arrays import Bools
 from weald.data import arrow
@@ -51,12 +53,21 @@ def in_plain_form(numerals: arrow.Array, mark: DecimalMark) -> arrow.Array:
 def read_plain_numbers(name: str, texts: arrow.Array) -> Column | None:
     """The numbers, if every text is one in plain form. Whole numbers stay exact, up to 64 bits."""
     trial = texts[:_TRIAL_ROWS]  # A cast that fails is slow, as it does not stop at the first fault.
-    for kind in (pa.int64(), pa.uint64(), pa.float64()):
+    try:
+        sample = from_arrow(name, trial.cast(pa.float64()))  # A cast to whole numbers would take 0x1A.
+    except pa.ArrowInvalid:
+        return None
+    for kind in () if has_fractions(sample.values) else (pa.int64(), pa.uint64()):
         with contextlib.suppress(pa.ArrowInvalid):
-            trial.cast(pa.float64())  # The cast to whole numbers would also take 0x1A.
             trial.cast(kind)
             return from_arrow(name, texts.cast(kind))
+    with contextlib.suppress(pa.ArrowInvalid):
+        return from_arrow(name, texts.cast(pa.float64()))
     return None
+
+
+def has_fractions(numbers: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(np.floor(numbers) < numbers))
 
 
 def has_leading_zeros(texts: arrow.Array) -> bool:

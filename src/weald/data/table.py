@@ -160,7 +160,10 @@ def _wrap(data: Data, source: Source) -> Table:
     if isinstance(data, str | os.PathLike):
         return from_arrow_table(*read_file(os.fspath(data), source.reading))
     if is_dask(data):
-        return _wrap(data.compute(), source)
+        raise DataError(
+            "This needs its rows in one process, and a Dask DataFrame's are on a cluster. Call compute() on "
+            "it or on a sample. boost, forest, compare, tune, propensity, predict and evaluate take it whole."
+        )
     if hasattr(kind, "iloc"):
         return _from_pandas(data, source)
     if hasattr(kind, "to_series") and hasattr(kind, "columns"):
@@ -186,13 +189,14 @@ def _from_pandas(data: Any, source: Source) -> Table:
         return _from_dict(data.to_dict(), source)
 
     def as_matrix() -> Any:
-        dtypes = set(data.dtypes)
+        dtypes = set(data.dtypes.tolist())
         return data.to_numpy() if dtypes in ({np.dtype(np.float32)}, {np.dtype(np.float64)}) else None
 
+    labels = data.columns.tolist()
     return Table(
-        list(map(str, data.columns.tolist())),
+        list(map(str, labels)),
         len(data),
-        lambda j: data.iloc[:, j],
+        lambda j: data[labels[j]] if isinstance(labels[j], str) else data.iloc[:, j],  # A name is quicker.
         "pandas",
         as_matrix=as_matrix,
         as_rows=lambda: [data.iloc[0].tolist()] if len(data) == 1 else data.to_numpy(object).tolist(),

@@ -59,8 +59,7 @@ def _read_plain(name: str, cells: arrow.Array, source: Source, want: Want) -> Co
 
 def _are_codes(numbers: Column, texts: arrow.Array, want: Want) -> bool:
     """Whether reading the texts as numbers lost something: leading zeros, or the last of many digits."""
-    trial = numbers.values[:_TRIAL_TEXTS]
-    if want == "number" or np.any(np.floor(trial) < trial):
+    if want == "number" or numerals.has_fractions(numbers.values[:_TRIAL_TEXTS]):
         return False
     is_rounded = numbers.exact.dtype.kind == "f" and bool(np.any(np.abs(numbers.values) >= EXACT_INTEGERS))
     return (is_rounded and want == "category") or numerals.has_leading_zeros(texts)

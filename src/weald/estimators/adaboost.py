@@ -14,15 +14,6 @@ from weald.settings.adaboost import AdaBoostSettings
 class AdaBoostClassifier(Classifier, AdaBoostSettings):
     """AdaBoost.M1, or for three classes or more SAMME.
 
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : weald.Model
-        The fitted model, as `weald.adaboost` returns it.
-
     Examples
     --------
     >>> import weald

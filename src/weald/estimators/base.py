@@ -17,14 +17,27 @@ import weald
 from weald.arrays import Floats
 from weald.data.table import Data, Table, to_table
 from weald.errors import DataError, warn
-from weald.settings.base import describe
+from weald.settings.base import declared, describe
 
-E = TypeVar("E", bound=type)
+E = TypeVar("E", bound="type[Adapter]")
+
+_SECTIONS = """\
+Parameters
+----------
+{settings}
+
+Attributes
+----------
+model_ : weald.Model
+    The fitted model, as `weald.{learner}` returns it.
+
+Examples"""
 
 
 def documented(estimator: E) -> E:
-    """Put the numpydoc entries of an estimator's settings in place of `{settings}` in its docstring."""
-    estimator.__doc__ = (inspect.getdoc(estimator) or "").replace("{settings}", describe(estimator))
+    """Put an estimator's parameters and attributes in its docstring, before the examples."""
+    sections = _SECTIONS.format(settings=describe(estimator), learner=estimator._learner)
+    estimator.__doc__ = (inspect.getdoc(estimator) or "").replace("Examples", sections)
     return estimator
 
 
@@ -71,11 +84,13 @@ class Adapter(BaseEstimator):
 
     def _keywords(self) -> dict[str, Any]:
         """The parameters, as the learner's function takes them."""
-        return dict(self.get_params(deep=False))
+        return {name: getattr(self, name) for name in declared(type(self))}
 
     def _checked_outcome(self, table: Table, y: Any) -> Any:
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if _are_plain_labels(y):
+            return y
         values = column_or_1d(y, warn=True)
         if table.role(values, "y", "text").is_missing().any():
             raise DataError(
@@ -120,8 +135,14 @@ class Classifier(ClassifierMixin, Adapter):
 
     def _checked_outcome(self, table: Table, y: Any) -> Any:
         values = super()._checked_outcome(table, y)
-        check_classification_targets(values)
+        if not _are_plain_labels(values):
+            check_classification_targets(values)
         return values
+
+
+def _are_plain_labels(y: Any) -> bool:
+    """Whole numbers or flags pass every check on an outcome, and the checks take longer than a small tree."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
 
 
 def _sized(values: Any) -> Any:

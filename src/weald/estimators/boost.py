@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from weald.arrays import Floats
 from weald.data.table import Data
@@ -51,6 +52,7 @@ class _GradientBoosting(Adapter, BoostSettings):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds fitted."""
+        check_is_fitted(self)
         return self.model_.n_estimators
 
     def _keywords(self) -> dict[str, Any]:
@@ -71,15 +73,6 @@ class _GradientBoosting(Adapter, BoostSettings):
 class GradientBoostingRegressor(_GradientBoosting, Regressor):
     """Gradient-boosted trees for a number, a count or a survival time.
 
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : BoostModel
-        The fitted model, as `weald.boost` returns it.
-
     Examples
     --------
     >>> import weald
@@ -94,15 +87,6 @@ class GradientBoostingRegressor(_GradientBoosting, Regressor):
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingClassifier(_GradientBoosting, Classifier):
     """Gradient-boosted trees for two or more classes.
-
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : BoostModel
-        The fitted model, as `weald.boost` returns it.
 
     Examples
     --------

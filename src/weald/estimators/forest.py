@@ -14,15 +14,6 @@ from weald.settings.forest import ForestSettings
 class RandomForestClassifier(Classifier, ForestSettings):
     """A random forest for a class.
 
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : weald.Model
-        The fitted model, as `weald.forest` returns it.
-
     Examples
     --------
     >>> import weald
@@ -50,15 +41,6 @@ class RandomForestClassifier(Classifier, ForestSettings):
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestRegressor(Regressor, ForestSettings):
     """A random forest for a number.
-
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : weald.Model
-        The fitted model, as `weald.forest` returns it.
 
     Examples
     --------

@@ -11,15 +11,6 @@ from weald.settings.tree import TreeSettings
 class DecisionTreeClassifier(Classifier, TreeSettings):
     """A classification tree, pruned by cross-validation unless `prune=None` or a size is given.
 
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : weald.Model
-        The fitted model, as `weald.tree` returns it.
-
     Examples
     --------
     >>> import weald
@@ -35,15 +26,6 @@ class DecisionTreeClassifier(Classifier, TreeSettings):
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(Regressor, TreeSettings):
     """A regression tree, pruned by cross-validation unless `prune=None` or a size is given.
-
-    Parameters
-    ----------
-    {settings}
-
-    Attributes
-    ----------
-    model_ : weald.Model
-        The fitted model, as `weald.tree` returns it.
 
     Examples
     --------

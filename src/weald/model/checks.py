@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.arrays import Ints
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees
 
@@ -32,17 +33,18 @@ def check_starts(starts: Any, n_items: int, least: int) -> None:
 
 def check_trees(trees: Trees, schema: Schema) -> None:
     _check_shapes(trees)
-    n_nodes, is_split = len(trees.column), trees.column != LEAF
     require((trees.column >= LEAF) & (trees.column < len(schema)), "a split's column is out of range")
+    splits, leaves = np.flatnonzero(trees.column != LEAF), np.flatnonzero(trees.column == LEAF)
+    left = trees.child[splits].astype(np.int64)
+    tree_stop = np.repeat(trees.tree_start[1:], _count_by_tree(trees, splits))
+    require((left > splits) & (left + 1 < tree_stop), "a child is out of range")
+    is_reached = np.zeros(len(trees.column), np.bool_)
+    is_reached[trees.tree_start[:-1]] = is_reached[left] = is_reached[left + 1] = True
+    n_ways_in = len(trees) + 2 * len(splits)
+    require(is_reached.all() and n_ways_in == len(is_reached), "a node does not have exactly one parent")
 
-    tree_stop = np.repeat(trees.tree_start[1:], np.diff(trees.tree_start))[is_split]
-    left = trees.child[is_split].astype(np.int64)
-    require((left > np.flatnonzero(is_split)) & (left + 1 < tree_stop), "a child is out of range")
-    ways_in = np.bincount(np.concatenate([trees.tree_start[:-1], left, left + 1]), minlength=n_nodes)
-    require(ways_in == 1, "a node does not have exactly one parent")
-
-    has_set = trees.splits_a_category(schema.is_category)
-    _check_numbering(trees, ~is_split, trees.child[~is_split], len(trees.leaf_values))
+    has_set = splits[schema.is_category[trees.column[splits]]]
+    _check_numbering(trees, leaves, trees.child[leaves], len(trees.leaf_values))
     _check_numbering(trees, has_set, trees.threshold[has_set], len(trees.set_start) - 1)
     n_levels = np.array([len(variable.levels) for variable in schema.variables])
     limit = np.repeat(
@@ -79,10 +81,15 @@ def _check_shapes(trees: Trees) -> None:
     check_starts(trees.set_start, len(trees.set_levels), least=0)
 
 
-def _check_numbering(trees: Trees, has_one: Any, numbers: Any, count: int) -> None:
+def _check_numbering(trees: Trees, nodes: Ints, numbers: Any, count: int) -> None:
     """Leaves, and sets, are numbered 0 to count - 1, each tree's after those of the tree before."""
-    require(
-        len(numbers) == count and np.all(np.sort(numbers) == np.arange(count)), "a leaf or set is misnumbered"
-    )
-    tree = np.repeat(np.arange(len(trees)), np.diff(trees.tree_start))[has_one]
+    require(len(numbers) == count, "a leaf or set is misnumbered")
+    if np.array_equal(numbers, np.arange(count)):
+        return
+    require(np.sort(numbers) == np.arange(count), "a leaf or set is misnumbered")
+    tree = np.repeat(np.arange(len(trees)), _count_by_tree(trees, nodes))
     require(tree[numbers.astype(np.int64)] == tree, "a leaf or set belongs to another tree")
+
+
+def _count_by_tree(trees: Trees, nodes: Ints) -> Ints:
+    return np.diff(np.searchsorted(nodes, trees.tree_start))

@@ -12,10 +12,15 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
-from weald.model.few_rows import Scorer, are_few, score_few_rows
+from weald.model.few_rows import Scorer, score_few_rows
 from weald.model.links import Link
-from weald.model.replay import Replay, suits_replay
+from weald.model.replay import Replay, can_replay
 from weald.model.walk import add_by_walking, routes_of
+
+# Each way of predicting is quicker than the last, once it has been set up.
+_FEW_ROWS, _WALKS_WORTH_SETTING_UP = 8, 20_000
+_ROWS_WORTH_A_REPLAY, _WALKS_WORTH_A_REPLAY = 512, 50_000
+_CELLS_COPIED_PER_WALK = 16
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,10 @@ class Ensemble:
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         if predictors.pieces is not None:
             return np.concatenate(predictors.by_piece(self.raw, n_threads))
-        if are_few(len(predictors), len(self.trees)):
+        is_copied = not isinstance(predictors.matrix, np.ndarray)  # So its unused columns would cost time.
+        if is_copied and 2 * len(used := self.used_columns or [0]) < predictors.n_columns:
+            return self.narrowed.raw(predictors.select(used), n_threads)
+        if len(predictors) <= _FEW_ROWS or self._cost_of_walking(predictors) <= _WALKS_WORTH_SETTING_UP:
             return self.raw_of_few(predictors.block(), predictors.schema)
         total = np.zeros((len(predictors), self.n_outputs))
         self.add_trees(predictors, n_threads, total)
@@ -76,12 +84,31 @@ class Ensemble:
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
         prepared = self._prepared
-        if "replay" not in prepared and suits_replay(self.trees, len(predictors)):
+        is_long = (
+            len(predictors) >= _ROWS_WORTH_A_REPLAY
+            and self._cost_of_walking(predictors) >= _WALKS_WORTH_A_REPLAY
+        )
+        if "replay" not in prepared and is_long and can_replay(self.trees):
             prepared["replay"] = Replay(self.trees, self.tree_output, predictors.schema)
         if "replay" in prepared and len(predictors):
             prepared["replay"].add(predictors, n_threads, total)
         else:
             add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+
+    @cached_property
+    def used_columns(self) -> list[int]:
+        return np.flatnonzero(np.bincount(self.trees.column[self.trees.column != LEAF])).tolist()
+
+    @cached_property
+    def narrowed(self) -> "Ensemble":
+        """The same model for a table of the used columns alone."""
+        column = np.searchsorted(self.used_columns, self.trees.column).astype(np.int32)
+        column[self.trees.column == LEAF] = LEAF
+        return replace(self, trees=replace(self.trees, column=column))
+
+    def _cost_of_walking(self, predictors: Predictors) -> int:
+        """In walks of one row down one tree. The rows are copied first."""
+        return len(predictors) * (len(self.trees) + predictors.n_columns // _CELLS_COPIED_PER_WALK)
 
     @cached_property
     def _prepared(self) -> dict[str, Any]:

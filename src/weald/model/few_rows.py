@@ -22,10 +22,6 @@ class Scorer(Struct):
     divisor: float
 
 
-def are_few(n_rows: int, n_trees: int) -> bool:
-    return n_rows <= 8 or n_rows * n_trees <= 20_000
-
-
 @kernel
 def score_few_rows(scorer: Scorer, rows: Floats, raw: Floats) -> None:
     """`raw` starts as zeros. It is flat, with a row's outputs side by side."""

@@ -29,7 +29,7 @@ def write_model(path: PathLike, kind: str, fitted: Fitted[Any, Any]) -> None:
 
 def read_model(path: PathLike, record_type: Callable[[str], Any]) -> tuple[str, Fitted[Any, Any]]:
     """The kind of model in a file, and its checked record. `record_type(kind)` is the `Fitted` to expect."""
-    with Path(path).expanduser().open("rb") as file:
+    with Path(path).expanduser().open("rb", buffering=0) as file:  # A buffer would be one more copy.
         magic, version, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         if magic != _MAGIC:
             raise ModelFileError(f"{str(path)!r} is not a weald model file.")

@@ -73,6 +73,10 @@ class LinearModel:
     def effects(self) -> list[NumberEffect | LevelEffect]:
         return [*self.numbers, *self.categories]
 
+    @property
+    def used_columns(self) -> list[int]:
+        return sorted(effect.column for effect in self.effects)
+
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         total, terms = np.empty((len(predictors), self.n_outputs)), self._terms
 

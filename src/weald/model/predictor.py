@@ -15,6 +15,10 @@ class Predictor(Protocol):
     @property
     def n_outputs(self) -> int: ...
 
+    @property
+    def used_columns(self) -> list[int]:
+        """Those that can change a score, in order."""
+
     def raw(self, predictors: Predictors, n_threads: int = 1) -> Floats:
         """Scores on the link scale, without any offset: (rows,), or (rows, classes) for three or more."""
 

@@ -1,4 +1,7 @@
-"""Prediction for many rows and small trees, by replaying every split on a tile of rows. See `program`."""
+"""Prediction for many rows and small trees, by replaying every split on a tile of rows.
+
+That costs rows * leaves, where a walk costs rows * depth, but a step serves 256 rows at once. See `program`.
+"""
 
 import contextlib
 import math
@@ -34,11 +37,8 @@ class _Space(Struct):
     stack: Bytes
 
 
-def suits_replay(trees: Trees, n_rows: int) -> bool:
-    """Replay costs rows * leaves, where a walk costs rows * depth; and it takes a millisecond to set up."""
-    return (
-        n_rows >= 512 and n_rows * len(trees) >= 50_000 and np.diff(trees.tree_start).max() < 2 * MOST_LEAVES
-    )
+def can_replay(trees: Trees) -> bool:
+    return len(trees) > 0 and np.diff(trees.tree_start).max() < 2 * MOST_LEAVES
 
 
 class Replay:

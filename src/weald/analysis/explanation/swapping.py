@@ -1,6 +1,5 @@
 """A predictor's raw scores once one column has other values, for less than predicting afresh."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -8,11 +7,9 @@ from weald.analysis.explanation.rows import with_values
 from weald.arrays import Floats
 from weald.data.predictors import Predictors
 from weald.data.sparse import SparseMatrix
-from weald.engine.trees import LEAF
 from weald.model.ensemble import Ensemble
 from weald.model.linear import LinearModel
 from weald.model.predictor import Predictor
-from weald.model.usage import used_columns
 from weald.runtime.threads import checkpoint
 
 
@@ -21,13 +18,13 @@ class Swapper:
 
     def __init__(self, predictor: Predictor, predictors: Predictors, n_threads: int) -> None:
         self.raw, self._predictor = predictor.raw(predictors, n_threads), predictor
-        used = used_columns(predictor)
+        used = predictor.used_columns
         self._place = {column: place for place, column in enumerate(used)}
         if isinstance(predictor, LinearModel):
             self._effects = {effect.column: effect for effect in predictor.effects}
         elif used:
             assert isinstance(predictor, Ensemble)
-            self._predictor, self._table = _narrowed(predictor, used), _to_hand(predictors.select(used))
+            self._predictor, self._table = predictor.narrowed, _to_hand(predictors.select(used))
 
     def uses(self, column: int) -> bool:
         return column in self._place
@@ -46,13 +43,6 @@ class Swapper:
             swapped = with_values(self._table.take(rows), {self._place[column]: new[rows]})
             raw[rows] = self._predictor.raw(swapped)
         return raw
-
-
-def _narrowed(ensemble: Ensemble, used: list[int]) -> Ensemble:
-    """The same trees, for a table of only the `used` columns."""
-    column = ensemble.trees.column
-    column = np.where(column == LEAF, LEAF, np.searchsorted(used, column)).astype(np.int32)
-    return replace(ensemble, trees=replace(ensemble.trees, column=column))
 
 
 def _to_hand(predictors: Predictors) -> Predictors:

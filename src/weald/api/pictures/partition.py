@@ -15,7 +15,6 @@ from weald.model.ensemble import Ensemble
 from weald.model.linear import LinearModel
 from weald.model.links import inverse_link
 from weald.model.naming import output_phrases
-from weald.model.usage import used_columns
 from weald.present.plots.canvas import Canvas
 from weald.present.plots.scales import bulk_range, finite_range
 from weald.present.plots.surface import Overlay, draw_class_surface, draw_surface
@@ -54,7 +53,7 @@ def partition(
     means = inverse_link(model.link, raw.values.reshape(-1, model.n_outputs)).reshape(raw.values.shape)
     is_one_tree = isinstance(model, Ensemble) and len(model.trees) == 1
     notes = [_shade(canvas, subject, replace(raw, values=means), rows, label, is_one_tree), *row_notes]
-    if set(used_columns(model)) - set(pair):
+    if set(model.used_columns) - set(pair):
         notes.append(others)
     if subject.has_offset:
         notes.append(WITHOUT_OFFSET)

@@ -6,8 +6,6 @@ import weald
 from weald.cli.fitting import add_learner_arguments, run_learner
 from weald.settings.adaboost import AdaBoostOptions
 
-HELP = "Fit AdaBoost to a class, on stumps or deeper trees."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_learner_arguments(parser, AdaBoostOptions)

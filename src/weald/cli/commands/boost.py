@@ -2,13 +2,11 @@
 
 import argparse
 
-from weald.api.boost import boost
+import weald
 from weald.cli import stata
 from weald.cli.fitting import add_learner_arguments, check_outputs, run_learner
 from weald.errors import SettingError
 from weald.settings.boosting import BoostOptions
-
-HELP = "Fit gradient-boosted trees."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
 
         check_outputs([arguments.output], [arguments.data, getattr(arguments, "test", None)])
         writer_for(arguments.output)
-    model = run_learner(arguments, boost, BoostOptions)
+    model = run_learner(arguments, weald.boost, BoostOptions)
     if arguments.influence and not arguments.json:
         print(stata.influence_table(model))
     if arguments.predict:

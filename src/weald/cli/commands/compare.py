@@ -11,8 +11,6 @@ from weald.cli.flags import add_settings, given_settings, parse_value
 from weald.settings.base import declared
 from weald.settings.comparison import CompareOptions
 
-HELP = "Fit several learners on the same rows, and score them on rows that none has seen."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)

@@ -8,8 +8,6 @@ from weald.cli.flags import add_settings, given_settings
 from weald.settings.evaluation import EvaluationSettings
 from weald.settings.reading import NewRows
 
-HELP = "Score a saved model on rows whose outcome is known."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a saved model")

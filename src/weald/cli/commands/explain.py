@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from weald.api.pictures.gallery import Gallery
 
-HELP = "Draw pictures of a saved model, as PNG, SVG or PDF, or write its report."
 
 _FORMATS = ("png", "svg", "pdf")
 

@@ -9,8 +9,6 @@ from weald.cli.fitting import check_outputs
 from weald.errors import SettingError
 from weald.model.exports.sql import Dialect
 
-HELP = "Write a saved model as ONNX or SQL, to predict without weald."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a saved model")

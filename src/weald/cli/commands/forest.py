@@ -6,8 +6,6 @@ import weald
 from weald.cli.fitting import add_learner_arguments, run_learner
 from weald.settings.forest import ForestOptions
 
-HELP = "Fit a random forest, or bagged trees."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_learner_arguments(parser, ForestOptions)

@@ -2,11 +2,9 @@
 
 import argparse
 
-from weald.api.glm import glm
+import weald
 from weald.cli.fitting import add_learner_arguments, run_learner
 from weald.settings.glm import GlmOptions
-
-HELP = "Fit a linear, logistic, Poisson or multinomial regression, stepwise if asked."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +12,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    run_learner(arguments, glm, GlmOptions)
+    run_learner(arguments, weald.glm, GlmOptions)

@@ -16,8 +16,6 @@ from weald.errors import counted, warn
 from weald.runtime.progress import Progress
 from weald.settings.reading import NewRows
 
-HELP = "Predict with a saved model: a row out for each row in, in the same order."
-
 _MOST_WARNINGS = 3
 _Scored = tuple[dict[str, Any], list[str]]
 """A block's new columns, and any warning about its rows."""

@@ -15,8 +15,6 @@ from weald.data.table import Table, to_table
 from weald.errors import SettingError
 from weald.settings.propensity import PropensityOptions
 
-HELP = "Balance treated and untreated rows by propensity scores, and estimate the treatment's effect."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help=DATA_HELP)

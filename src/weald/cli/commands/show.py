@@ -5,8 +5,6 @@ import argparse
 from weald.api.model import load
 from weald.cli.fitting import add_output_arguments, check_outputs, show
 
-HELP = "Print the summary of a saved model."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a saved model")

@@ -6,8 +6,6 @@ import weald
 from weald.cli.fitting import add_learner_arguments, run_learner
 from weald.settings.tree import TreeOptions
 
-HELP = "Grow a classification or regression tree, and prune it by cross-validation."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_learner_arguments(parser, TreeOptions)

@@ -11,8 +11,6 @@ from weald.errors import SettingError
 from weald.settings.base import Settings, declared
 from weald.settings.comparison import TuneOptions
 
-HELP = "Search a learner's settings by cross-validation, and score the winner on untouched rows."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_learner_arguments(parser, TuneOptions)

@@ -3,9 +3,10 @@
 import numbers
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +29,14 @@ _LARGEST_TERM = 1e100
 _SUMMARY_WORD = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True)
+class Line:
     """A line's number in the file, from 1, and its cells."""
 
     number: int
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.strip()]
 
@@ -137,7 +139,7 @@ def _empty_rows(table: Any) -> Bools:
 
 
 def _decimal_mark(table: Any) -> DecimalMark | None:
-    head = table.slice(0, max(HEAD_LINES, _TRIAL_CELLS // max(1, table.num_columns)))
+    head = table.slice(0, 1 + _TRIAL_CELLS // max(1, table.num_columns))
     pieces = [piece.cast(pa.string()) for column in head.columns for piece in column.chunks]
     cells = pc.utf8_trim_whitespace(pa.chunked_array(pieces, pa.string()))
     return numerals.evident_mark(numerals.numerals_among(cells))

@@ -22,7 +22,6 @@ from weald.model.linear import LevelEffect, LinearModel, NumberEffect
 from weald.model.links import Link
 from weald.model.naming import offset_columns
 from weald.model.predictor import Predictor
-from weald.model.usage import used_columns
 from weald.settings.base import Label
 
 Dialect = Literal["standard", "sqlite"]
@@ -33,7 +32,7 @@ _TERMS_PER_GROUP = 16
 def to_sql(predictor: Predictor, layout: Layout, table: str, keep: Sequence[str], dialect: Dialect) -> str:
     """A query that gives the `keep` columns of `table`, then `prediction` and any `probability_<class>`."""
     scores = _scores(predictor, layout.schema)
-    inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in used_columns(predictor)}
+    inputs = {f"x{j}": _input(layout.schema.variables[j], dialect) for j in predictor.used_columns}
     offsets = {f"{role}_value": _as_double(_source(name)) for role, name in offset_columns(layout).items()}
     # The log of 0 is an error in SQL, so where it can, exposure multiplies the mean instead.
     multiplies = "exposure_value" in offsets and predictor.link == "log"

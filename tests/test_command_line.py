@@ -1,0 +1,34 @@
+"""Choosing a command."""
+
+import pkgutil
+import subprocess
+import sys
+
+import pytest
+
+from weald.cli import commands
+
+
+def test_every_command_is_listed():
+    assert {module.name for module in pkgutil.iter_modules(commands.__path__)} == set(commands.COMMANDS)
+
+
+def test_help_imports_no_library():
+    words = [sys.executable, "-X", "importtime", "-m", "weald", "--help"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert "propensity" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["bost"], "invalid choice: 'bost'"),
+        (["boost"], "required: data, --y. See `weald boost --help`."),
+        (["show", "m.weald", "--jsn"], "Did you mean '--json'?"),
+    ],
+)
+def test_a_mistake_gets_one_line(command, words, message):
+    done = command(*words)
+    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert message in done.err
