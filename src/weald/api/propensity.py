@@ -1,8 +1,9 @@
 """`weald.propensity`, and the study that it returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -10,14 +11,15 @@ import numpy as np
 from weald.analysis.propensity.effects import Response, estimate_effects
 from weald.analysis.propensity.records import Balance, Effects, Period
 from weald.analysis.propensity.sensitivity import Perturbations, typical_factors
-from weald.analysis.propensity.study import Weigher, conduct, weighers_of
+from weald.analysis.propensity.site import Site
+from weald.analysis.propensity.study import conduct
 from weald.api.large import left_in_place
 from weald.api.picturing import StudyPicturing
 from weald.api.signature import with_settings
 from weald.api.study_data import StudyData, read_study
 from weald.api.treatment_effect import Sensitivity, TreatmentEffect
 from weald.arrays import Floats
-from weald.data.pieces import Result, cluster_of
+from weald.data.pieces import cluster_of
 from weald.data.table import Data, make_frame, to_table
 from weald.errors import SettingError
 from weald.present.document import Document
@@ -31,8 +33,10 @@ class Study(StudyPicturing):
 
     def __init__(self, data: StudyData) -> None:
         self._data, self._rows = data, [assignment.data.source_rows for assignment in data.assignments]
-        self._weighers: list[Weigher] | None = None
-        self._findings = self._with_weighers(partial(conduct, data.options))
+        with self._site() as site:
+            self._findings = conduct(data.assignments, data.options, site)
+        if len(self._rows) > 1:  # Over time, nothing later looks at them.
+            self._data = data.without_covariates()
 
     @property
     def arms(self) -> list[Label]:
@@ -124,7 +128,7 @@ class Study(StudyPicturing):
         scores = self._findings.periods[0].scores
         if scores is None or not self._data.options.match:
             raise SettingError("This study weights rows, and matches none. Use match=1.")
-        pairs = self._with_weighers(lambda weighers: weighers[0].design.matches(scores.log_probability))
+        pairs = self._data.assignments[0].design.matches(scores.probability)
         rows, partners = self._rows[0][np.array(pairs)]
         order = np.argsort(rows, kind="stable")
         return make_frame({"row": rows[order], "partner": partners[order]}, self._data.table.library)
@@ -142,7 +146,7 @@ class Study(StudyPicturing):
             Bound the effect for weights that are wrong by up to these factors. Default: the least, median
             and largest by which one measured covariate moves a weight.
         """
-        period, effects = self._findings.periods[0], self._estimated
+        period = self._findings.periods[0]
         if len(self._rows) > 1 or len(self.arms) > 2:
             raise SettingError(
                 "Bounds are for two arms and one period. For others, effect() has the E-value."
@@ -150,28 +154,27 @@ class Study(StudyPicturing):
         sizes = [] if factors is None else np.ravel(factors).tolist()
         if not all(isinstance(size, int | float) and 1 <= size <= 1e6 for size in sizes):
             raise SettingError(f"factors must be numbers from 1 to a million, not {factors!r}.")
-        y, library = self._response().y, self._data.table.library
+        options, omissions = self._data.options, []
+        perturbations = Perturbations(self._data.assignments[0], period, self._response().y)
+        if period.learner != "given" and not options.match:
+            with self._site() as site:
+                omissions = perturbations.omissions(options, site)
+        bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
+        return Sensitivity(self._estimated, omissions, bounds, self._data.table.library)
 
-        def perturb(weighers: list[Weigher]) -> Sensitivity:
-            perturbations = Perturbations(weighers[0], period, y)
-            can_refit = period.overviews[1].weighting != "given" and weighers[0].design.matching is None
-            omissions = perturbations.omissions() if can_refit else []
-            bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
-            return Sensitivity(effects, omissions, bounds, library)
+    def _site(self) -> AbstractContextManager[Site]:
+        """Where the covariates are. Whatever a cluster keeps of them is freed on leaving it."""
+        if (pieces := cluster_of(self._data.assignments[0].data.predictors)) is None:
+            return nullcontext(Site())
+        from weald.cluster.studies import cluster_site
 
-        return self._with_weighers(perturb)
-
-    def _with_weighers(self, work: Callable[[list[Weigher]], Result]) -> Result:
-        """Weighers hold the covariates. If those are on a cluster, one worker makes them afresh each time."""
-        make = partial(weighers_of, self._data.assignments, self._data.options)
-        if cluster := cluster_of(self._data.assignments[0].data.predictors):
-            return cast(Result, cluster.spread(lambda _: work(make()), [None], None)[0])
-        self._weighers = self._weighers or make()
-        return work(self._weighers)
+        return cluster_site(pieces)
 
     @cached_property
     def _estimated(self) -> Effects:
-        return self._with_weighers(partial(estimate_effects, self._findings, response=self._response()))
+        data, response = self._data, self._response()
+        with self._site() as site:
+            return estimate_effects(self._findings, data.assignments, response, data.options, site)
 
     def _effects(self) -> Effects | None:
         return None if self._data.response is None else self._estimated
@@ -275,5 +278,13 @@ def propensity(data: Data, treatment: Any, x: Names | None, options: PropensityO
     >>> round(study.effect().estimate)
     3
     """
-    with left_in_place(data, options) as data:
-        return Study(read_study(to_table(data, options), treatment, x, options))
+    with left_in_place(data, options, options.can_stream) as data:
+        table = to_table(data, options)
+
+        def conducted(_: object = None) -> Study:
+            return Study(read_study(table, treatment, x, options))
+
+        if options.time is None or table.pieces is None:
+            return conducted()
+        # A subject's rows may lie in any partitions, so one worker takes them all.
+        return cast(Study, cast(Any, table.pieces).spread(conducted, [None], None)[0])

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from weald.analysis.propensity.design import Design
 from weald.analysis.propensity.effects import Response
 from weald.analysis.propensity.history import by_period
+from weald.analysis.propensity.matching import Matching
 from weald.analysis.propensity.study import Assignment
 from weald.arrays import Bools, Floats, Ints
 from weald.data import roles
@@ -24,6 +26,7 @@ from weald.settings.base import Label, Names, as_names
 from weald.settings.propensity import PropensityOptions
 
 _MOST_ARMS = 20
+_TRIAL_ROWS = 256
 _ROLES = ("weights", "cluster", "where", "subject", "time", "given_weights", "given_scores", "outcome")
 
 
@@ -45,6 +48,11 @@ class StudyData:
     assignments: list[Assignment]
     response: Response | None
     notes: list[str]
+
+    def without_covariates(self) -> "StudyData":
+        bare = [replace(each.data, predictors=each.data.predictors.select([])) for each in self.assignments]
+        assignments = [replace(each, data=data) for each, data in zip(self.assignments, bare, strict=True)]
+        return replace(self, assignments=assignments)
 
 
 def read_study(table: Table, treatment: Any, x: Names | None, options: PropensityOptions) -> StudyData:
@@ -72,7 +80,7 @@ def read_study(table: Table, treatment: Any, x: Names | None, options: Propensit
     _check_arms(datasets)
     response = None if options.outcome is None else _response(table, options, datasets[-1])
     given = _given(table, options, used)
-    assignments = [Assignment(data, _focal(data.outcome, options), *given) for data in datasets]
+    assignments = [Assignment(data, _design(data, options), *given) for data in datasets]
     outline = TableOutline(table.n_rows, table.library, Source(name=table.source.name))
     return StudyData(outline, options, assignments, response, notes + covariate_notes)
 
@@ -193,6 +201,17 @@ def _check_arms(datasets: list[Dataset]) -> None:
             )
 
 
+def _design(data: Dataset, options: PropensityOptions) -> Design:
+    return Design(
+        arm=data.y.astype(np.uint8),
+        n_arms=data.outcome.n_classes,
+        sampling=data.weights(),
+        focal=_focal(data.outcome, options),
+        overlap=options.estimand == "ATO",
+        matching=Matching(options.match, options.caliper, options.reuse) if options.match else None,
+    )
+
+
 def _focal(treatment: Outcome, options: PropensityOptions) -> int | None:
     if treatment.n_classes == 2:
         return {"ATT": 1, "ATC": 0}.get(options.estimand)
@@ -226,14 +245,29 @@ def _response(table: Table, options: PropensityOptions, data: Dataset) -> Respon
         if not outcome.classes:
             raise SettingError(f"outcome_label is for a yes/no outcome, and {column.name!r} is a number.")
         outcome = replace(outcome, positive=_position(options.outcome_label, outcome, "outcome_label"))
-    y, first = code_outcome(column, outcome)[rows], slice(0, 16)
-    for j in np.flatnonzero(np.isclose(data.predictors.view(first).T, y[first], equal_nan=True).all(axis=1)):
-        if np.array_equal(data.predictors.column(int(j)), y, equal_nan=True):
-            raise DataError(
-                f"The covariate {data.predictors.schema.names[j]!r} is a copy of the outcome. Exclude it."
-            )
+    y = code_outcome(column, outcome)[rows]
+    _refuse_copies(data.predictors, y)
     name = f"{outcome.name} = {outcome.classes[outcome.positive]}" if outcome.classes else outcome.name
     return Response(name, y, bool(outcome.classes))
+
+
+def _refuse_copies(covariates: Predictors, y: Floats) -> None:
+    """A few rows clear nearly every column, so the rest need not be read."""
+    few = np.arange(min(len(y), _TRIAL_ROWS))
+    if suspects := _columns_equal_to(y[few], covariates.take(few)):
+        covariates = covariates.select(suspects)
+        for j in _columns_equal_to(y, covariates):
+            raise DataError(
+                f"The covariate {covariates.schema.names[j]!r} is a copy of the outcome. Exclude it."
+            )
+
+
+def _columns_equal_to(y: Floats, covariates: Predictors) -> list[int]:
+    def are_equal(piece: Predictors, _: int, own: Floats) -> Bools:
+        values = piece.view(slice(None)).T
+        return np.asarray(((values == own) | (np.isnan(values) & np.isnan(own))).all(axis=1))
+
+    return np.flatnonzero(np.all(covariates.by_piece(are_equal, 1, y), axis=0)).tolist()
 
 
 def _given(table: Table, options: PropensityOptions, used: Bools) -> tuple[Floats | None, Floats | None]:

@@ -18,7 +18,7 @@ from dask.utils import format_bytes
 
 from weald.cluster.session import ClusterError, holding, results_of, workers_of
 from weald.cluster.store import Divided, Given, Kept, Store, Whole
-from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece
+from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
 from weald.data.predictors import Predictors
 from weald.data.remote import each_piece, piecewise
 from weald.data.source import Source
@@ -101,7 +101,10 @@ class ClusterPieces(Pieces):
         if not isinstance(rows, Divided):
             within = piecewise(_positions, self._tables)
             rows = within if rows is None else within[rows]
-        return piecewise(predictors_in, rows, self._tables, matrix.schema, matrix.dtype)
+        tables: Any = self._tables
+        for name, values in matrix.added.items():
+            tables = piecewise(with_column, tables, name, tables.alongside(values))
+        return piecewise(predictors_in, rows, tables, matrix.schema, matrix.dtype)
 
     def whole(self, table: Table, given: Sequence[Any]) -> list[Any]:
         """A table of the columns that some roles name, and then the roles, to be gathered on one worker."""

@@ -5,8 +5,8 @@ the predictors stay where they are, and work is sent to their pieces.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -19,7 +19,7 @@ from weald.data.matching import encode, for_each_column, matched_matrix, matchin
 from weald.data.predictors import Predictors
 from weald.data.remote import Result as Result
 from weald.data.remote import is_remote, piecewise
-from weald.data.schema import Schema
+from weald.data.schema import Schema, Variable
 from weald.data.source import Source
 from weald.data.table import Library, Table
 from weald.errors import counted, warn
@@ -60,11 +60,15 @@ class Pieces(ABC):
 
 @dataclass(frozen=True)
 class PieceMatrix:
-    """The predictors of a table in pieces. Indexed like an array, it fetches only what is asked for."""
+    """The predictors of a table in pieces. Indexed like an array, it fetches only what is asked for.
+
+    `added` are any columns that the table lacks. This process holds them, and adds them to each piece.
+    """
 
     pieces: Pieces
     schema: Schema
     dtype: Any
+    added: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.pieces.starts[-1])
@@ -83,6 +87,29 @@ class PieceMatrix:
 def cluster_of(predictors: Predictors) -> Any:
     """The predictors' pieces, if they are on a cluster; otherwise None."""
     return predictors.pieces if predictors.pieces is not None and predictors.pieces.is_on_cluster else None
+
+
+def with_category(predictors: Predictors, codes: NDArray[Any], n_levels: int) -> Predictors:
+    """The predictors, and last a category whose `codes` this process holds. Those in memory are copied."""
+    name = max(predictors.schema.names, key=len) + "'"  # No other has so long a name.
+    schema = Schema([*predictors.schema.variables, Variable(name, "category", list(range(n_levels)))])
+    old: Any = predictors.matrix
+    if predictors.pieces is not None:
+        in_table = np.zeros(len(old), codes.dtype)
+        in_table[slice(None) if predictors.rows is None else predictors.rows] = codes
+        return Predictors(schema, replace(old, schema=schema, added={name: in_table}), predictors.rows)
+    matrix = np.empty((len(predictors), len(schema)), old.dtype, order="F")
+    for rows in predictors.blocks():
+        matrix[rows, :-1] = predictors.view(rows)
+    matrix[:, -1] = codes
+    return Predictors(schema, matrix)
+
+
+def with_column(table: Table, name: str, values: NDArray[Any]) -> Table:
+    """One piece, with its share of a column that was `added`."""
+    fetches = {other: partial(table.fetch, j) for j, other in enumerate(table.names)} | {name: lambda: values}
+    names = list(fetches)
+    return Table(names, table.n_rows, lambda j: fetches[names[j]](), source=table.source)
 
 
 def for_each_row(

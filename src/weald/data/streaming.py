@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from weald.data.pieces import Job, Pieces, Result, predictors_in
+from weald.data.pieces import Job, Pieces, Result, predictors_in, with_column
 from weald.data.predictors import Predictors
 from weald.data.readers.files import find_file, is_delimited, is_parquet, read_text_blocks, reading_from
 from weald.data.source import Source
@@ -58,6 +58,7 @@ class FilePieces(Pieces):
     ) -> list[Result]:
         matrix: Any = predictors.matrix
         rows, results = predictors.rows, []
+        stored = [name for name in matrix.schema.names if name not in matrix.added]
 
         def among(piece: range) -> slice:
             ends = [piece.start, piece.stop]
@@ -67,7 +68,9 @@ class FilePieces(Pieces):
             return bool((own := among(piece)).start < own.stop)
 
         with Progress("Reading rows", len(predictors)) as progress:
-            for piece, table in self.tables(matrix.schema.names, has_rows):
+            for piece, table in self.tables(stored, has_rows):
+                for name, values in matrix.added.items():
+                    table = with_column(table, name, values[piece.start : piece.stop])
                 if has_rows(piece):
                     own = among(piece)
                     within = np.arange(len(piece)) if rows is None else rows[own] - piece.start

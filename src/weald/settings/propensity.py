@@ -121,6 +121,11 @@ class StudyRoles(Reading):
 class PropensityOptions(PropensitySettings, StudyRoles):
     """Everything that `weald.propensity` takes."""
 
+    @property
+    def can_stream(self) -> bool:
+        """Whether a large file can stay on disk. Long tables and the other learners need it in memory."""
+        return self.time is None and as_names(self.learner) == ["boost"]
+
     def resolved(self, n_treatments: int) -> Self:
         """The same options with an estimand and a choice about stabilising, if they agree with each other."""
         estimand = self.estimand if self.estimand != "auto" else "ATT" if self.match else "ATE"

@@ -22,12 +22,8 @@ def stabilize(weights: Floats, periods: Sequence[Design]) -> tuple[Floats, str]:
     previous = np.zeros(len(weights), np.int64)
     for period in periods:
         cell = previous * period.n_arms + period.arm
-        weights = (
-            weights
-            * np.bincount(cell, period.sampling)[cell]
-            / np.bincount(previous, period.sampling)[previous]
-        )
-        previous = period.arm
+        shares = np.bincount(cell, period.sampling)[cell] / np.bincount(previous, period.sampling)[previous]
+        weights, previous = weights * shares, period.arm.astype(np.int64)
     given = ", given the arm before" if len(periods) > 1 else ""
     return weights, f"weights were stabilised by the share of each arm{given}"
 

@@ -1,4 +1,4 @@
-"""What a reader of a study must be told: covariates that decide the treatment, poor overlap, imbalance."""
+"""What a reader of a study must be told of its weights: poor overlap, imbalance, rows left unmatched."""
 
 from collections.abc import Iterator
 
@@ -6,45 +6,15 @@ import numpy as np
 
 from weald.analysis.propensity.design import Design
 from weald.analysis.propensity.records import IMBALANCE_LIMIT, Period, Scores
-from weald.arrays import Bools, Floats
-from weald.data.dataset import Dataset
-from weald.errors import DataError, counted, listed
+from weald.arrays import Floats
+from weald.errors import counted, listed
+
+NOTABLE_SHARE = 0.02
+"""A fault in a smaller share of the rows is not worth a warning."""
 
 _EXTREME_SCORE = 0.01
-_NOTABLE_SHARE = 0.02
 _LOW_EFFICIENCY = 0.25
-_BY_CHANCE = 1e-5
 _FEW_ROWS = 100
-_MOST_NAMED = 3
-
-
-def check_common_support(data: Dataset, design: Design) -> list[str]:
-    """Refuse a covariate that decides the treatment, and warn of those that decide it for some rows."""
-    treatment, labels = data.outcome.name, data.outcome.coded_classes
-    rows = [np.flatnonzero(member) for member in design.members]
-    needs = [(a, b) for pair in design.pairs for a, b in (pair, pair[::-1]) if design.focal in (None, a)]
-    worst: dict[str, tuple[int, int, int]] = {}
-    for j, variable in enumerate(data.predictors.schema.variables):
-        values, n_levels = data.predictors.column(j), len(variable.levels)
-        for arm, other in needs:
-            own, others = values[rows[arm]], values[rows[other]]
-            is_alone = _lack_counterparts(own, others, n_levels)
-            if is_alone.all() and _lack_counterparts(others, own, n_levels).all():
-                raise DataError(
-                    f"The covariate {variable.name!r} decides the treatment {treatment!r}: the rows with "
-                    f"{labels[arm]!r} and with {labels[other]!r} do not overlap on it, so no weights can "
-                    "balance it. If it is an identifier or follows from the treatment, exclude it."
-                )
-            # A rare level, or the last few rows of a tail, can be all in one arm by chance.
-            runs = np.unique(own[is_alone] if n_levels else is_alone[is_alone], return_counts=True)[1]
-            count = int(runs[(len(own) / (len(own) + len(others))) ** runs < _BY_CHANCE].sum())
-            if count > _NOTABLE_SHARE * len(own):
-                worst[variable.name] = max(worst.get(variable.name, (0, 0, 0)), (count, arm, other))
-    return [
-        f"warning: no overlap on part of {name!r}: {counted(count, 'row')} with {treatment} = {labels[arm]} "
-        f"have values that no row with {treatment} = {labels[other]} has"
-        for name, (count, arm, other) in sorted(worst.items(), key=lambda item: -item[1][0])[:_MOST_NAMED]
-    ]
 
 
 def on_the_weights(period: Period, design: Design) -> list[str]:
@@ -88,7 +58,7 @@ def _poor_overlap(scores: Scores, design: Design, weights: Floats) -> Iterator[s
     needed = [arm for arm in range(design.n_arms) if arm != design.focal]
     least_chance = scores.probability[:, needed].min(axis=1)[design.target(weights) > 0]
     count = np.count_nonzero(least_chance < _EXTREME_SCORE)
-    if count > _NOTABLE_SHARE * len(least_chance) and not design.overlap:
+    if count > NOTABLE_SHARE * len(least_chance) and not design.overlap:
         yield (
             f"warning: poor overlap: {count:,} of the {len(least_chance):,} rows that the effect is about "
             f'had under a {_EXTREME_SCORE:.0%} chance of some arm. Consider trim or estimand="ATO"'
@@ -101,13 +71,3 @@ def _poor_searches(scores: Scores) -> Iterator[str]:
             yield f"warning: balance was still improving at {search.chosen:,} trees. Raise max_estimators"
     if scores.influence is not None and not scores.influence.any() and len(scores.probability) < _FEW_ROWS:
         yield "no tree was used; with so few rows, try a smaller min_samples_leaf or learner='logistic'"
-
-
-def _lack_counterparts(values: Floats, others: Floats, n_levels: int) -> Bools:
-    """Which `values` are outside the range of `others`, or are a level or a gap that `others` lack."""
-    is_gap, present = np.isnan(values), others[~np.isnan(others)]
-    if n_levels:
-        is_outside = ~np.isin(np.arange(n_levels), present)[np.nan_to_num(values).astype(np.int64)]
-    else:
-        is_outside = (values < present.min(initial=np.inf)) | (values > present.max(initial=-np.inf))
-    return np.where(is_gap, len(present) == len(others), is_outside)

@@ -1,15 +1,16 @@
 """The design of a study: who had which treatment, whose effect is wanted, and the weights that follow."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from weald.analysis.propensity.matching import Matching, matched_weights
-from weald.arrays import Floats, Ints
+from weald.arrays import Bools, Bytes, Floats, Ints
 
-LOG_ODDS_LIMIT = 30.0
+_LOG_ODDS_LIMIT = 30.0
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Design:
     (`overlap`, ATO), or otherwise on everyone (ATE).
     """
 
-    arm: Ints
+    arm: Bytes
     n_arms: int
     sampling: Floats
     focal: int | None = None
@@ -28,9 +29,9 @@ class Design:
     matching: Matching | None = None
 
     @cached_property
-    def members(self) -> list[Floats]:
-        """For each arm, 1 in its rows and 0 in the others."""
-        return [(self.arm == arm).astype(float) for arm in range(self.n_arms)]
+    def members(self) -> Bools:
+        """(arms, rows)."""
+        return np.asarray(self.arm == np.arange(self.n_arms, dtype=np.uint8)[:, None])
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
@@ -39,14 +40,12 @@ class Design:
             return [(later, earlier) for earlier, later in combinations(range(self.n_arms), 2)]
         return [(self.focal, arm) for arm in range(self.n_arms) if arm != self.focal]
 
-    @property
-    def population(self) -> Floats:
-        """The sampling weights of the rows whose spread standardises the differences."""
-        return self.sampling if self.focal is None else self.sampling * self.members[self.focal]
+    def cut(self, rows: slice) -> "Design":
+        return replace(self, arm=self.arm[rows], sampling=self.sampling[rows])
 
-    def groups(self, weights: Floats) -> list[Floats]:
-        """Each arm's weights, on all the rows."""
-        return [weights * member for member in self.members]
+    def groups(self, weights: Floats) -> Floats:
+        """Each arm's weights on all the rows, (arms, rows)."""
+        return weights * self.members
 
     def target(self, weights: Floats) -> Floats:
         """The rows that the effect is about, as weights. Trimmed and unmatched rows are not among them."""
@@ -54,32 +53,41 @@ class Design:
             return weights * self.members[self.focal]
         return weights if self.overlap else self.sampling * (weights > 0)
 
-    def weights(self, log_probability: Floats) -> Floats:
+    def weights(self, probability: Floats) -> Floats:
+        """From each row's `probability` of each arm, (rows, arms)."""
         if self.matching is not None:
-            return matched_weights(*self.matches(log_probability), self.sampling)
-        own = log_probability.ravel("F")[self._own_cells]
+            return matched_weights(*self.matches(probability), self.sampling)
+        own = probability.ravel("F")[self._own_cells]
         if self.overlap:
-            return self.sampling / np.exp(own[:, None] - log_probability).sum(axis=1)
-        return self.sampling * np.exp(-own if self.focal is None else log_probability[:, self.focal] - own)
+            return self.sampling / (own[:, None] / probability).sum(axis=1)
+        return self.sampling / (own if self.focal is None else own / probability[:, self.focal])
 
-    def matches(self, log_probability: Floats) -> tuple[Ints, Ints]:
+    def matches(self, probability: Floats) -> tuple[Ints, Ints]:
         """Rows of the focal arm, and beside each a partner from the other arm."""
         assert self.matching is not None and self.focal is not None
-        log_odds = log_probability[:, self.focal] - log_probability[:, 1 - self.focal]
-        return self.matching.pairs(log_odds, self.arm == self.focal)
+        log_odds = np.log(probability[:, self.focal] / probability[:, 1 - self.focal])
+        return self.matching.pairs(log_odds, self.members[self.focal])
 
     @cached_property
     def _own_cells(self) -> Ints:
-        return self.arm * len(self.arm) + np.arange(len(self.arm))
+        return self.arm.astype(np.int64) * len(self.arm) + np.arange(len(self.arm))
 
 
-def log_probabilities(logits: Floats) -> Floats:
-    """Logits, (rows, arms), shifted to be log probabilities, and bounded so that every weight is finite."""
-    shifted = np.maximum(logits - logits.max(axis=1, keepdims=True), -LOG_ODDS_LIMIT)
-    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return shifted
+def odds_of(log_odds: Floats) -> Floats:
+    """Bounded, so that every weight is finite."""
+    return np.exp(log_odds.clip(-_LOG_ODDS_LIMIT, _LOG_ODDS_LIMIT))
+
+
+def normalised(odds: Floats) -> Floats:
+    """Probabilities in proportion to `odds`, (rows, arms), and bounded likewise."""
+    bounded = np.maximum(odds, math.exp(-_LOG_ODDS_LIMIT) * odds.max(axis=1, keepdims=True))
+    bounded /= bounded.sum(axis=1, keepdims=True)
+    return bounded
 
 
 def from_log_odds(log_odds: Floats) -> Floats:
-    """The log probabilities of arms 0 and 1."""
-    return log_probabilities(np.array([np.zeros(len(log_odds)), log_odds]).T)
+    """The probabilities of arms 0 and 1."""
+    odds, probability = odds_of(log_odds), np.empty((2, len(log_odds)))
+    np.divide(1, 1 + odds, out=probability[0])
+    np.multiply(odds, probability[0], out=probability[1])
+    return probability.T

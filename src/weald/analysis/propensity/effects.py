@@ -1,5 +1,6 @@
 """The table of effects: unadjusted, weighted and doubly robust."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,12 @@ from weald.analysis.propensity.inference import contrast
 from weald.analysis.propensity.means import Means, doubly_robust_means, weighted_means
 from weald.analysis.propensity.outcome_model import cross_fit
 from weald.analysis.propensity.records import Effects, Findings, Measure, Method
-from weald.analysis.propensity.study import Weigher
+from weald.analysis.propensity.site import Site
+from weald.analysis.propensity.study import Assignment
 from weald.arrays import Floats
 from weald.errors import DataError, counted
 from weald.runtime.blas import serial_blas
+from weald.settings.common import Common
 
 _FEW_CLUSTERS = 20
 
@@ -26,53 +29,53 @@ class Response:
 
 
 @serial_blas()
-def estimate_effects(findings: Findings, weighers: list[Weigher], response: Response) -> Effects:
-    last, y, weights = weighers[-1], response.y, findings.weights
-    designs, labels, cluster = (
-        [each.design for each in weighers],
-        last.data.outcome.coded_classes,
-        last.data.cluster,
-    )
-    _require_outcomes(weighers, response, weights)
+def estimate_effects(
+    findings: Findings, assignments: Sequence[Assignment], response: Response, settings: Common, site: Site
+) -> Effects:
+    _require_outcomes(assignments, response, findings.weights)
+    designs, last = [assignment.design for assignment in assignments], assignments[-1]
     means: dict[Method, Means] = {
-        "unadjusted": weighted_means(designs, last.design.sampling, y),
-        "weighted": weighted_means(designs, weights, y),
+        "unadjusted": weighted_means(designs, last.design.sampling, response.y),
+        "weighted": weighted_means(designs, findings.weights, response.y),
     }
-    if len(weighers) == 1:
-        means["doubly robust"] = _doubly_robust(last, weights, response)
+    if len(assignments) == 1:
+        means["doubly robust"] = _doubly_robust(last, findings.weights, response, settings, site)
     measures: list[Measure] = (
         ["risk difference", "risk ratio", "odds ratio"] if response.is_binary else ["difference"]
     )
+    labels, cluster = last.data.outcome.coded_classes, last.data.cluster
     estimates = [
         contrast(found, method, measure, pair, labels, cluster)
         for pair in last.design.pairs
         for measure in measures
         for method, found in means.items()
     ]
-    n_clusters = None if cluster is None else len(np.unique(cluster))
-    notes = _notes(findings, response, n_clusters)
-    return Effects(response.name, list(means)[-1], estimates, float(np.nanstd(y, ddof=1)), n_clusters, notes)
+    n_clusters = None if cluster is None else int(np.count_nonzero(np.bincount(cluster)))
+    outcome_sd, notes = float(np.nanstd(response.y, ddof=1)), _notes(findings, response, n_clusters)
+    return Effects(response.name, list(means)[-1], estimates, outcome_sd, n_clusters, notes)
 
 
-def _doubly_robust(weigher: Weigher, weights: Floats, response: Response) -> Means:
-    design, centre, unit = weigher.design, float(np.nanmean(response.y)), float(np.nanstd(response.y))
+def _doubly_robust(
+    assignment: Assignment, weights: Floats, response: Response, settings: Common, site: Site
+) -> Means:
+    centre, unit = float(np.nanmean(response.y)), float(np.nanstd(response.y))
     y = (response.y - centre) / unit
-    models = cross_fit(weigher.data, design, weigher.terms, y, weigher.settings)
+    models = cross_fit(assignment.data, assignment.design, y, settings, site)
     if response.is_binary:
         models = replace(models, predictions=models.predictions.clip(np.nanmin(y), np.nanmax(y)))
-    means = doubly_robust_means(design, weights, y, models).rescaled(centre, unit)
+    means = doubly_robust_means(assignment.design, weights, y, models).rescaled(centre, unit)
     return replace(means, values=means.values.clip(0, 1)) if response.is_binary else means
 
 
-def _require_outcomes(weighers: list[Weigher], response: Response, weights: Floats) -> None:
-    for weigher in weighers:
-        treatment, cluster = weigher.data.outcome, weighers[-1].data.cluster
-        groups = weigher.design.groups(weights * ~np.isnan(response.y))
-        for label, group in zip(treatment.coded_classes, groups, strict=True):
+def _require_outcomes(assignments: Sequence[Assignment], response: Response, weights: Floats) -> None:
+    counts, cluster = (weights > 0) & ~np.isnan(response.y), assignments[-1].data.cluster
+    for assignment in assignments:
+        treatment = assignment.data.outcome
+        for label, own in zip(treatment.coded_classes, assignment.design.members & counts, strict=True):
             rows = f"rows with {treatment.name} = {label}"
-            if np.count_nonzero(group) < 2:
+            if np.count_nonzero(own) < 2:
                 raise DataError(f"Fewer than two weighted {rows} have the outcome {response.name!r}.")
-            if cluster is not None and np.ptp(cluster[group > 0]) == 0:
+            if cluster is not None and np.ptp(cluster[own]) == 0:
                 raise DataError(f"The {rows} are all in one cluster, so there is no standard error.")
     if np.nanmin(response.y) == np.nanmax(response.y):
         raise DataError(

@@ -1,4 +1,4 @@
-"""Covariates joined side by side, such as a subject's history from a long table."""
+"""A subject's history, from a long table: the covariates and treatments of earlier periods, side by side."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from weald.arrays import Floats, Ints
 from weald.data.dataset import Dataset
 from weald.data.predictors import Predictors
-from weald.data.schema import Schema, Variable
+from weald.data.schema import Outcome, Schema, Variable
 from weald.errors import DataError
 
 Covariate = tuple[Variable, Floats]
@@ -38,23 +38,14 @@ def by_period(data: Dataset, subjects: Ints, times: Ints) -> list[Dataset]:
         treatment = replace(data.outcome, name=f"{data.outcome.name}[{period + 1}]")
         weight = data.take(rows[0]).weight
         datasets.append(replace(data.take(own), predictors=_joined(known), outcome=treatment, weight=weight))
-        known.append(_arm_as_covariate(datasets[-1]))
+        known.append((_arm_as_variable(treatment), data.y[own]))
     return datasets
 
 
-def with_arm(data: Dataset) -> Predictors:
-    """A copy of the covariates, with the arm as a last column."""
-    matrix = np.empty((len(data), data.predictors.n_columns + 1), data.predictors.matrix.dtype, order="F")
-    for rows in data.predictors.blocks():
-        matrix[rows, :-1] = data.predictors.view(rows)
-    variable, matrix[:, -1] = _arm_as_covariate(data)
-    return Predictors(Schema([*data.predictors.schema.variables, variable]), matrix)
-
-
-def _arm_as_covariate(data: Dataset) -> Covariate:
-    if data.outcome.coded_classes == [0, 1]:
-        return Variable(data.outcome.name, "number", centre=0.0), data.y
-    return Variable(data.outcome.name, "category", data.outcome.coded_classes), data.y
+def _arm_as_variable(treatment: Outcome) -> Variable:
+    if treatment.coded_classes == [0, 1]:
+        return Variable(treatment.name, "number", centre=0.0)
+    return Variable(treatment.name, "category", treatment.coded_classes)
 
 
 def _joined(covariates: Sequence[Covariate]) -> Predictors:
@@ -66,6 +57,8 @@ def _rows_by_period(subjects: Ints, times: Ints, source_rows: Ints) -> Ints:
     """(periods, subjects)."""
     subjects, times = (np.unique(codes, return_inverse=True)[1] for codes in (subjects, times))
     n_periods, order = times.max() + 1, np.lexsort((times, subjects))
+    if n_periods == 1:
+        raise DataError("The time is the same in every row. For one period, leave out subject and time.")
     is_wrong = np.bincount(subjects)[subjects[order]] != n_periods
     if not is_wrong.any():
         is_wrong = times[order] != np.arange(len(order)) % n_periods

@@ -24,37 +24,25 @@ def contrast(
 ) -> Estimate:
     """One arm against another. Ratios are tested, and their intervals made, on the log scale."""
     values, slopes = _on_scale(measure, means.values[list(pair)])
-    errors = (slopes * [1, -1] @ means.influence[list(pair)])[means.used]
+    slopes = slopes * [1, -1]
+    errors = (slopes @ means.influence[list(pair)])[means.used]
     if cluster is not None:
-        errors = np.bincount(np.unique(cluster[means.used], return_inverse=True)[1], errors).astype(
-            np.float64
-        )
+        errors = np.bincount(cluster[means.used], errors)[np.bincount(cluster[means.used]) > 0]
     n_units, squares = len(errors), errors**2
     degrees = float(max(1, n_units - len(labels)))
     if method == "doubly robust" and squares.any():
         # Satterthwaite: a variance that a few heavy rows decide is itself uncertain.
         degrees = min(degrees, 2 * n_units / max(1.0, (squares / squares.mean()).var()))
     variance = squares.sum() * n_units / (n_units - 1) if n_units > 1 else math.nan
-    se = math.sqrt(variance + ((slopes * [1, -1] @ means.model_errors[list(pair)]) ** 2).sum())
+    se = math.sqrt(variance + ((slopes @ means.model_errors[list(pair)]) ** 2).sum())
     centre, reach = values[0] - values[1], se * special.stdtrit(degrees, (1 + _LEVEL) / 2)
     interval = np.array([centre, centre - reach, centre + reach])
     with np.errstate(over="ignore"):
         estimate, low, high = (np.exp(interval) if "ratio" in measure else interval).tolist()
     p = float(t_test(centre / se, degrees)) if se > 0 else math.nan
+    treated, control = (labels[arm] for arm in pair)
     treated_mean, control_mean = means.values[list(pair)].tolist()
-    return Estimate(
-        method,
-        measure,
-        labels[pair[0]],
-        labels[pair[1]],
-        treated_mean,
-        control_mean,
-        estimate,
-        se,
-        low,
-        high,
-        p,
-    )
+    return Estimate(method, measure, treated, control, treated_mean, control_mean, estimate, se, low, high, p)
 
 
 def _on_scale(measure: Measure, means: Floats) -> tuple[Floats, Floats]:

@@ -1,46 +1,157 @@
 """The loops of a propensity study."""
 
-from weald.arrays import Floats, Ints, Ints32
-from weald.runtime.kernel import inlined, kernel
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from weald.arrays import Bytes, Floats, Ints, Ints32
+from weald.engine.search import Searches, count_edges_below
+from weald.runtime.kernel import inlined, kernel, summing
+from weald.runtime.simd import load, store
+
+SUM_SCALE = 2.0**-32
+"""Raw values are summed at this scale, at which the largest floats do not overflow."""
 
 
 @kernel
-def add_sums(numbers: Floats, flags: Ints32, weights: Floats, sums: Floats) -> None:
-    """Add each row's weighted `numbers` to the first `sums`, and its weight to those that `flags` name."""
-    for row in range(weights.size):
-        weight = weights[row]
-        if weight != 0:
-            for j in range(numbers.shape[1]):
-                sums[j] += weight * numbers[row, j]
-            for j in range(flags.shape[1]):
-                sums[flags[row, j]] += weight
+def survey_columns(columns: NDArray[Any], arm: Bytes, low: Floats, high: Floats, sums: Floats) -> None:
+    """Widen each column's range in each arm. `sums` are of its values, of 1 for each, and of 1 for each that
+    is neither 0 nor 1. Gaps are passed over."""
+    for j in range(len(columns)):
+        values, own_low, own_high = columns[j], low[j], high[j]
+        for row in range(len(values)):
+            value, k = load(values, row), load(arm, row)
+            if value < load(own_low, k):
+                store(own_low, k, value)
+            if value > load(own_high, k):
+                store(own_high, k, value)
+        sums[j, 0], sums[j, 1], sums[j, 2] = _column_sums(values)
+
+
+@summing
+def _column_sums(values: NDArray[Any]) -> tuple[float, float, float]:
+    total = n_present = n_others = 0.0
+    for row in range(len(values)):
+        value = values[row]
+        is_present = value == value
+        total += value * SUM_SCALE if is_present else 0.0
+        n_present += 1.0 if is_present else 0.0
+        n_others += 1.0 if is_present & (value != 0) & (value != 1) else 0.0
+    return total, n_present, n_others
+
+
+@inlined
+def _centred(value: float, scale: float, centre: float) -> float:
+    return 0.0 if math.isnan(value) else value * scale - centre
 
 
 @kernel
-def combine_terms(numbers: Floats, flags: Ints32, coefficients: Floats, totals: Floats) -> None:
-    """Each row's sum of terms times `coefficients`: the transpose of `add_sums`."""
-    for row in range(totals.size):
-        total = 0.0
-        for j in range(numbers.shape[1]):
-            total += coefficients[j] * numbers[row, j]
-        for j in range(flags.shape[1]):
-            total += coefficients[flags[row, j]]
-        totals[row] = total
+def sum_numbers(
+    numbers: NDArray[Any], scales: Floats, centres: Floats, power: int, weights: Floats, sums: Floats
+) -> None:
+    """`sums[g, j]` is that of the centred `numbers[j]`, to the `power` 1, 2 or 4, times `weights[g]`."""
+    for j in range(len(numbers)):
+        for group in range(len(weights)):
+            sums[group, j] = _weighted_sum(numbers[j], scales[j], centres[j], power, weights[group])
+
+
+@summing
+def _weighted_sum(values: NDArray[Any], scale: float, centre: float, power: int, weights: Floats) -> float:
+    total = 0.0
+    for row in range(len(values)):
+        value = _centred(values[row], scale, centre)
+        square = value * value
+        total += (value if power == 1 else square if power == 2 else square * square) * weights[row]
+    return total
 
 
 @kernel
-def largest_gap(order: Ints32, pair: Floats, first_total: float, second_total: float) -> float:
-    """The KS statistic between the two columns of weights in `pair`.
+def sum_flags(starts: Ints, rows: Ints32, weights: Floats, sums: Floats) -> None:
+    """`sums[g, j]` is that of `weights[g]` over `rows[starts[j]:starts[j + 1]]`."""
+    for group in range(len(weights)):
+        for j in range(len(starts) - 1):
+            sums[group, j] = _sum_of_rows(rows[starts[j] : starts[j + 1]], weights[group])
+
+
+@summing
+def _sum_of_rows(rows: Ints32, weights: Floats) -> float:
+    total = 0.0
+    for place in range(len(rows)):
+        total += load(weights, rows[place])
+    return total
+
+
+@kernel
+def combine_terms(
+    numbers: NDArray[Any],
+    scales: Floats,
+    centres: Floats,
+    starts: Ints,
+    rows: Ints32,
+    coefficients: Floats,
+    totals: Floats,
+) -> None:
+    """Add each row's terms times `coefficients`: the transpose of `sum_numbers` and `sum_flags`."""
+    for j in range(len(numbers)):
+        values, scale, centre, coefficient = numbers[j], scales[j], centres[j], coefficients[j]
+        for row in range(len(totals)):
+            totals[row] += coefficient * _centred(values[row], scale, centre)
+    for j in range(len(starts) - 1):
+        own, coefficient = rows[starts[j] : starts[j + 1]], coefficients[len(numbers) + j]
+        for place in range(len(own)):
+            store(totals, own[place], load(totals, own[place]) + coefficient)
+
+
+@kernel
+def largest_gaps(
+    order: Ints32,
+    arm: Bytes,
+    weights: Floats,
+    sampling: Floats,
+    scales: Floats,
+    pairs: Ints,
+    below: Floats,
+    gaps: Floats,
+) -> None:
+    """The KS statistic of each pair of groups: the arms, and last all rows under any `sampling` weights.
 
     `order` lists the rows by their value, with the bits inverted where the next row has the same value.
+    `scales` are one over each group's weight. `below` and `gaps` start at 0.
     """
-    first_scale, second_scale = 1 / first_total, 1 / second_total
-    gap = largest = 0.0
     for entry in order:
         row = entry if entry >= 0 else ~entry
-        gap += pair[row, 0] * first_scale - pair[row, 1] * second_scale
-        largest = max(largest, abs(gap) if entry >= 0 else 0.0)
-    return largest
+        group = load(arm, row)
+        store(below, group, load(below, group) + load(weights, row) * load(scales, group))
+        if len(sampling):
+            below[-1] += load(sampling, row) * scales[-1]
+        for k in range(len(pairs) if entry >= 0 else 0):
+            gaps[k] = max(gaps[k], abs(below[pairs[k, 0]] - below[pairs[k, 1]]))
+
+
+@kernel
+def weigh_bins(
+    values: Floats,
+    searches: Searches,
+    edges: Floats,
+    arm: Bytes,
+    weights: Floats,
+    bins: Ints32,
+    masses: Floats,
+) -> None:
+    """Give each row its bin, and add its `weights` (weightings, rows) to `masses` (bins, weightings, arms).
+
+    Bin 2k + 1 is the value `edges[k]`, and bin 2k lies just below it. The last bin is for gaps.
+    """
+    count_edges_below(searches, 0, values, bins)
+    n_bins, n_weightings, n_arms = masses.shape
+    for row in range(len(values)):
+        count = load(bins, row)
+        place = 2 * count + (load(edges, max(count, 0)) == load(values, row)) if count >= 0 else n_bins - 1
+        store(bins, row, place)
+        for k in range(n_weightings):
+            cell = (place * n_weightings + k) * n_arms + load(arm, row)
+            store(masses, cell, load(masses, cell) + load(weights, k * len(values) + row))
 
 
 @kernel

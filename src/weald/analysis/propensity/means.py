@@ -51,7 +51,8 @@ def doubly_robust_means(design: Design, weights: Floats, y: Floats, models: Cros
     """The mean prediction in the target population, plus the weighted mean of each arm's residuals."""
     target = design.target(weights)
     target = target / target.sum()
-    shares = np.array([group / group.sum() for group in design.groups(weights * ~np.isnan(y))])
+    shares = design.groups(weights * ~np.isnan(y))
+    shares /= shares.sum(axis=1, keepdims=True)
     predictions = models.out_of_fold
     residuals = np.nan_to_num(y - predictions)
     predicted, corrections = predictions @ target, (shares * residuals).sum(axis=1)

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
-from weald.arrays import Floats, Ints
+from weald.arrays import Bytes, Floats, Ints
 from weald.settings.base import Label
 
 IMBALANCE_LIMIT = 0.1
@@ -86,23 +84,19 @@ class Search:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each row's log probability of each arm, (rows, arms), and how it came about.
+    """Each row's probability of each arm, (rows, arms), and how it came about.
 
     `influence` has a percentage for each covariate, if trees were grown. `calibration` is the stopping
     criterion before and after the linear correction, if one was made. `settings` are those that were "auto".
     """
 
     learner: str
-    log_probability: Floats
+    probability: Floats
     searches: list[Search] = field(default_factory=list)
     influence: Floats | None = None
     calibration: tuple[float, float] | None = None
     settings: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def probability(self) -> Floats:
-        return np.exp(self.log_probability)
 
 
 @dataclass(frozen=True)
@@ -128,13 +122,17 @@ class Period:
     treatment: str
     covariates: list[str]
     arms: list[Arm]
-    arm: Ints
+    arm: Bytes
     scores: Scores | None
     weights: Floats
     terms: list[Term]
     comparisons: list[Comparison]
     overviews: list[Overview]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def learner(self) -> str:
+        return self.scores.learner if self.scores else "given"
 
 
 @dataclass(frozen=True)

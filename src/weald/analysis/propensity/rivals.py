@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.analysis.propensity.design import from_log_odds, log_probabilities
+from weald.analysis.propensity.design import normalised
 from weald.analysis.propensity.records import Scores
 from weald.data.dataset import Dataset
 from weald.learners.forest.fit import fit_forest
@@ -24,10 +24,7 @@ def rival_scores(learner: str, data: Dataset, settings: PropensitySettings) -> S
     glm = GlmSettings(missing="impute", max_levels=_MOST_LEVELS, **settings.values_for(Common))
     fit = fit_glm(data, glm.replace(select="forward", p_enter=_P_ENTER) if learner == "stepwise" else glm)
     logits = fit.predictor.raw(data.predictors)
-    log_probability = (
-        from_log_odds(logits) if logits.ndim == 1 else log_probabilities(np.asfortranarray(logits))
-    )
-    return Scores(learner, log_probability, notes=fit.notes)
+    return Scores(learner, normalised(class_probabilities(fit.predictor.link, logits)), notes=fit.notes)
 
 
 def _forest_scores(data: Dataset, settings: PropensitySettings) -> Scores:
@@ -40,4 +37,4 @@ def _forest_scores(data: Dataset, settings: PropensitySettings) -> Scores:
     overall = np.bincount(data.y.astype(np.int64), data.weights()) / len(data)
     shares = np.where(np.isnan(shares), overall, (1 - _PRIOR_SHARE) * shares + _PRIOR_SHARE * overall)
     influence = fit.predictor.influence(data.predictors.n_columns)
-    return Scores("forest", np.asfortranarray(np.log(shares)), influence=influence)
+    return Scores("forest", shares, influence=influence)

@@ -9,6 +9,7 @@ import numpy as np
 from weald.analysis.propensity.records import Search
 from weald.arrays import Floats
 from weald.learners.boosting.booster import Booster
+from weald.model.ensemble import Ensemble
 from weald.runtime.progress import Progress
 
 _TWANG_GRID = 25
@@ -23,11 +24,11 @@ _RELATIVE_GAIN, _ABSOLUTE_GAIN = 0.02, 5e-4
 
 @dataclass(frozen=True)
 class Found:
-    """The search, the log odds at its chosen round, and a booster that has at least that many trees."""
+    """The search, and the log odds and the model at its chosen round."""
 
     search: Search
     log_odds: Floats
-    booster: Booster
+    ensemble: Ensemble
 
 
 class Searcher:
@@ -69,9 +70,10 @@ class Searcher:
     def _measure(self, n_rounds: int, margin: float = 0.0) -> float:
         booster = self._booster
         booster.advance(n_rounds - booster.n_rounds, self._progress)
-        value = self._judge(booster.scores)
+        log_odds = booster.scores  # On a cluster, each look fetches them.
+        value = self._judge(log_odds)
         if value < self._path.get(self._best, math.inf) - margin:
-            self._best, self._log_odds = n_rounds, booster.scores.copy()
+            self._best, self._log_odds = n_rounds, log_odds.copy()
         self._path[n_rounds] = value
         return value
 
@@ -79,7 +81,7 @@ class Searcher:
         rounds = sorted(self._path)
         values = np.array([self._path[n_rounds] for n_rounds in rounds])
         search = Search(self._label, np.array(rounds), values, self._best, at_limit)
-        return Found(search, self._log_odds, self._booster)
+        return Found(search, self._log_odds, self._booster.ensemble(self._best))
 
 
 def _grid(limit: int) -> list[int]:

@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weald.analysis.propensity.records import Effects, Estimate, Period
-from weald.analysis.propensity.study import Weigher
+from weald.analysis.propensity.site import Site
+from weald.analysis.propensity.study import Assignment, Weigher
 from weald.arrays import Floats
 from weald.runtime.blas import serial_blas
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
+from weald.settings.propensity import PropensitySettings
 
 _LOG_RATIO_PER_SD = 0.91  # The usual rough conversion of a standardised difference to a risk ratio.
 
@@ -76,28 +78,29 @@ def _e_value(row: Estimate, outcome_sd: float) -> EValue:
 class Perturbations:
     """The weighted effect of a two-arm study under other weights. A focal arm keeps its own."""
 
-    def __init__(self, weigher: Weigher, period: Period, y: Floats) -> None:
-        self._weigher, self._period, design = weigher, period, weigher.design
+    def __init__(self, assignment: Assignment, period: Period, y: Floats) -> None:
+        self._assignment, self._period, design = assignment, period, assignment.design
         order = np.argsort(y)[: np.count_nonzero(~np.isnan(y))]
         self._rows = [order[(design.arm[order] == arm) & (period.weights[order] > 0)] for arm in (0, 1)]
-        self._y, self._weights = (
-            [y[rows] for rows in self._rows],
-            [period.weights[rows] for rows in self._rows],
-        )
+        self._y = [y[rows] for rows in self._rows]
+        self._weights = [period.weights[rows] for rows in self._rows]
         self._means = [float(np.average(y, weights=w)) for y, w in zip(self._y, self._weights, strict=True)]
         self._moving = [arm for arm in (0, 1) if arm != design.focal]
 
     @serial_blas()
-    def omissions(self) -> list[Omission]:
-        settings, names = self._weigher.settings, self._period.covariates
+    def omissions(self, settings: PropensitySettings, site: Site) -> list[Omission]:
+        """Covariates in memory are left out side by side. Those in pieces have room for one at a time."""
+        names, refit, n_at_once = self._period.covariates, settings.replace(verbose=False, trim=None), 1
+        if self._assignment.data.predictors.pieces is None:
+            refit, n_at_once = refit.replace(n_jobs=1), thread_count(settings.n_jobs)
 
         def omit(column: int) -> Omission:
-            omission = self._omission(names[column], self._weights_without(column))
+            omission = self._omission(names[column], self._weights_without(column, refit, site))
             progress.advance()
             return omission
 
         with Progress("Leaving out each covariate", len(names), settings.verbose) as progress:
-            return in_parallel(omit, range(len(names)), thread_count(settings.n_jobs))
+            return in_parallel(omit, range(len(names)), n_at_once)
 
     def bound(self, factor: float) -> Bound:
         ranges = [
@@ -106,16 +109,12 @@ class Perturbations:
         ]
         return Bound(factor, ranges[1][0] - ranges[0][1], ranges[1][1] - ranges[0][0])
 
-    def _weights_without(self, column: int) -> Floats:
-        weigher, data = self._weigher, self._weigher.data
-        others = [j for j in range(data.predictors.n_columns) if j != column]
-        if not others:
-            return weigher.design.sampling
-        assignment = replace(
-            weigher.assignment, data=replace(data, predictors=data.predictors.select(others))
-        )
-        settings = weigher.settings.replace(n_jobs=1, verbose=False, trim=None)
-        return Weigher(assignment, settings).weigh(self._period.overviews[1].weighting)[1]
+    def _weights_without(self, column: int, settings: PropensitySettings, site: Site) -> Floats:
+        assignment, data = self._assignment, self._assignment.data
+        if not (others := [j for j in range(data.predictors.n_columns) if j != column]):
+            return assignment.design.sampling
+        without = replace(assignment, data=replace(data, predictors=data.predictors.select(others)))
+        return Weigher(without, settings, site).weigh(self._period.learner)[1]
 
     def _omission(self, name: str, weights_without: Floats) -> Omission:
         without = [weights_without[rows] for rows in self._rows]

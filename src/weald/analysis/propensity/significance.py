@@ -6,10 +6,9 @@ import numpy as np
 from scipy import special
 
 from weald.analysis.propensity.kernels import chance_of_gap
-from weald.arrays import Floats
+from weald.arrays import Floats, Ints
 
 _LARGEST_EXACT = 5e6
-_MOST_LEVELS = 500
 
 
 def t_test(statistic: Floats | float, degrees: Floats | float) -> Floats:
@@ -26,27 +25,36 @@ def ks_test(gap: float, first_size: float, second_size: float) -> float:
     return chance_of_gap(m, n, math.floor(gap * m * n - 1e-7) + 1, np.ones(n + 1))
 
 
-def table_test(weights: Floats, squared_weights: Floats, n_rows: int) -> float:
-    """Rao and Scott's second-order F test that two groups have the same shares of some levels.
+def table_tests(weights: Floats, squared_weights: Floats, table: Ints, n_rows: int) -> Floats:
+    """Rao and Scott's second-order F tests that two groups have the same shares of some levels.
 
-    The arrays are (2, levels): each cell's sum of weights, and of their squares.
+    The arrays are (2, levels): each cell's sum of weights, and of their squares. `table` says which test each
+    level belongs to, and the result has that test's p-value for each level.
     """
-    used = weights.sum(axis=0) > 0
-    n_levels, total = int(used.sum()), weights.sum()
-    if not 2 <= n_levels <= _MOST_LEVELS:
-        return math.nan
-    shares, squares = weights[:, used] / total, squared_weights[:, used].ravel() / total**2
-    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    pearson = n_rows * ((shares - expected) ** 2 / expected).sum()
 
-    cells = shares.ravel()
-    covariance = np.diag(squares) - np.outer(squares, cells) - np.outer(cells, squares)
-    covariance = (covariance + squares.sum() * np.outer(cells, cells)) * n_rows / (n_rows - 1)
-    contrasts = np.kron([[1], [-1]], np.vstack([np.eye(n_levels - 1), -np.ones(n_levels - 1)]))
-    scaled = contrasts / np.where(cells > 0, cells, np.inf)[:, None]
-    design_effects = np.linalg.solve(contrasts.T @ scaled / n_rows, scaled.T @ covariance @ scaled)
-    trace = np.trace(design_effects)
-    if not trace > 0:
-        return math.nan
-    degrees = trace**2 / (design_effects * design_effects.T).sum()
-    return float(special.fdtrc(degrees, degrees * (n_rows - 1), pearson / trace))
+    def summed(values: Floats) -> Floats:
+        """For each level, over the levels of its table. Those in neither group give NaN, and are left out."""
+        return np.bincount(table, np.where(np.isnan(values), 0, values))[table]
+
+    total = summed(weights.sum(axis=0))
+    shares, squares = weights / total, squared_weights / total**2
+    expected = np.array([*map(summed, shares)]) * shares.sum(axis=0)
+    pearson = summed(((shares - expected) ** 2 / expected).sum(axis=0))
+
+    # The design effects are the eigenvalues of M = diag(a) + xy' + yx', once the direction q is projected
+    # out. Only their sum and the sum of their squares are needed, and both are sums over the levels.
+    is_filled = (shares > 0).astype(float)
+    inverse = np.where(shares > 0, 1 / shares, 0)
+    root = np.where(is_filled.any(axis=0), inverse.sum(axis=0), np.nan) ** -0.5
+    a = root**2 * (squares * inverse**2).sum(axis=0)
+    x = root * (is_filled[0] - is_filled[1])
+    y = x * summed(squares.sum(axis=0)) / 2 - root * (squares[0] * inverse[0] - squares[1] * inverse[1])
+    q = root / np.sqrt(summed(root**2))
+    m_q = a * q + x * summed(y * q) + y * summed(x * q)
+    along_q = summed(q * m_q)
+    trace = summed(a + 2 * x * y) - along_q
+    m_squared = summed(a * a + 4 * a * x * y) + 2 * (summed(x * x) * summed(y * y) + summed(x * y) ** 2)
+    degrees = trace**2 / (m_squared - 2 * summed(m_q**2) + along_q**2)
+
+    p = special.fdtrc(degrees, degrees * (n_rows - 1), pearson / trace * (n_rows - 1) / n_rows)
+    return np.where((summed(np.sign(root)) >= 2) & (trace > 0), p, np.nan)

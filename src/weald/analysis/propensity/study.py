@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from weald.analysis.propensity import adjustments, cautions
-from weald.analysis.propensity.balance import compare, effective_size, overview, yardstick
+from weald.analysis.propensity.balance import Criterion, effective_size, judge, yardstick
 from weald.analysis.propensity.boosted import boosted_scores
 from weald.analysis.propensity.design import Design, from_log_odds
-from weald.analysis.propensity.matching import Matching
-from weald.analysis.propensity.records import Arm, Balance, Comparison, Findings, Period, Scores
+from weald.analysis.propensity.records import Arm, Comparison, Findings, Period, Scores
+from weald.analysis.propensity.site import Site
+from weald.analysis.propensity.support import check_common_support
 from weald.analysis.propensity.terms import Terms
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
+from weald.data.pieces import spread
 from weald.errors import DataError
 from weald.runtime.blas import serial_blas
-from weald.runtime.threads import thread_count
 from weald.settings.base import Label, as_names
 from weald.settings.propensity import PropensitySettings
 
@@ -28,7 +30,7 @@ class Assignment:
     """The rows of one period, whose `y` is the arm, and any weights or scores that were made elsewhere."""
 
     data: Dataset
-    focal: int | None
+    design: Design
     given_weights: Floats | None = None
     given_scores: Floats | None = None
 
@@ -36,99 +38,94 @@ class Assignment:
 class Weigher:
     """Makes the weights of one period, and judges them. `settings.estimand` and `.stabilize` are resolved."""
 
-    def __init__(self, assignment: Assignment, settings: PropensitySettings) -> None:
-        self.assignment, self.data, self.settings = assignment, assignment.data, settings
-        matching = Matching(settings.match, settings.caliper, settings.reuse) if settings.match else None
-        arm, n_arms = self.data.y.astype(np.int64), self.data.outcome.n_classes
-        self.design = Design(
-            arm, n_arms, self.data.weights(), assignment.focal, settings.estimand == "ATO", matching
-        )
-        self.terms = Terms(self.data.predictors, thread_count(settings.n_jobs))
-        self._sds = yardstick(self.terms, self.design.population)
+    def __init__(self, assignment: Assignment, settings: PropensitySettings, site: Site) -> None:
+        self._assignment, self._settings, self._site = assignment, settings, site
+        self._data, self._design = assignment.data, assignment.design
+        self._terms = Terms(self._data.predictors, self._design, site, settings.n_jobs)
+        self._sds = yardstick(self._terms)
 
     def weigh(self, learner: str) -> tuple[Scores | None, Floats, list[str]]:
         """The scores, the weights, and notes on what was done to them."""
-        design, settings, given = self.design, self.settings, self.assignment.given_weights
+        design, settings, given = self._design, self._settings, self._assignment.given_weights
         if learner == "given" and given is not None:
-            return None, *adjusted(design.sampling * given, [design], settings)
+            return None, *_adjusted(design.sampling * given, [design], settings)
         scores = self._scores(learner)
-        weights, notes = design.weights(scores.log_probability), list(scores.notes)
+        weights, notes = design.weights(scores.probability), list(scores.notes)
         if settings.trim:
             weights, note = adjustments.trim(weights, scores.probability, settings.trim)
             notes.append(note)
-        weights, more = adjusted(weights, [design], settings)
+        weights, more = _adjusted(weights, [design], settings)
         return scores, weights, notes + more
 
     def period(self) -> Period:
-        design, treatment = self.design, self.data.outcome
-        support = cautions.check_common_support(self.data, design)
+        design, treatment, terms = self._design, self._data.outcome, self._terms
+        support = check_common_support(terms, treatment)
         learner, *rivals = self._learners()
         scores, weights, notes = self.weigh(learner)
-        weightings = {"unweighted": design.sampling, learner: weights}
-        weightings |= {rival: self.weigh(rival)[1] for rival in rivals}
-        balances = {name: self._balances(each) for name, each in weightings.items()}
-        overviews = [overview(name, design.groups(each), balances[name]) for name, each in weightings.items()]
-        tables = zip(design.pairs, balances["unweighted"], balances[learner], strict=True)
-        comparisons = [Comparison(*pair, before, after) for pair, before, after in tables]
-        arms = [_arm(label, weights[design.arm == k]) for k, label in enumerate(treatment.coded_classes)]
-        terms = [self.terms.terms[j] for j in self.terms.table_order]
-        names = list(self.data.predictors.schema.names)
+        weightings = {learner: weights} | {rival: self.weigh(rival)[1] for rival in rivals}
+        for each in weightings.values():
+            self._require_every_arm(each)
+        overviews, (before, after, *_) = zip(*judge(terms, self._sds, weightings), strict=True)
         period = Period(
-            treatment.name, names, arms, design.arm, scores, weights, terms, comparisons, overviews
+            treatment=treatment.name,
+            covariates=list(self._data.predictors.schema.names),
+            arms=[_arm(label, weights[design.members[k]]) for k, label in enumerate(treatment.coded_classes)],
+            arm=design.arm,
+            scores=scores,
+            weights=weights,
+            terms=[terms.terms[j] for j in terms.table_order],
+            comparisons=[Comparison(a, b, before[k], after[k]) for k, (a, b) in enumerate(design.pairs)],
+            overviews=list(overviews),
         )
         return replace(period, notes=notes + support + cautions.on_the_weights(period, design))
 
     def _learners(self) -> list[str]:
         """The study's own, then its rivals. What was made elsewhere has rivals only if they were listed."""
-        learner = self.settings.learner
-        if self.assignment.given_weights is None and self.assignment.given_scores is None:
+        learner = self._settings.learner
+        if self._assignment.given_weights is None and self._assignment.given_scores is None:
             return as_names(learner)
         return ["given", *([] if isinstance(learner, str) else learner)]
 
     def _scores(self, learner: str) -> Scores:
+        data, settings = self._data, self._settings
         if learner == "boost":
-            return boosted_scores(self.data, self.terms, self._sds, self.design, self.settings)
-        if learner == "given" and (chance := self.assignment.given_scores) is not None:
+            measure = Criterion(self._terms, self._sds, self._design.pairs, settings.stop)
+            return boosted_scores(data, measure, settings, self._site)
+        if learner == "given" and (chance := self._assignment.given_scores) is not None:
             return Scores(learner, from_log_odds(np.log(chance) - np.log1p(-chance)))
         from weald.analysis.propensity.rivals import rival_scores  # Their modules take time to load.
 
-        return rival_scores(learner, self.data, self.settings)
+        return spread(data.predictors, partial(rival_scores, data=data, settings=settings), [learner])[0]
 
-    def _balances(self, weights: Floats) -> list[Balance]:
-        groups = self.design.groups(weights)
-        for label, group in zip(self.data.outcome.coded_classes, groups, strict=True):
-            if not group.any():
-                raise DataError(
-                    f"No row with {self.data.outcome.name} = {label} is left with any weight. "
-                    "Check trim, caliper and any given weights."
-                )
-        return [compare(self.terms, self._sds, groups[a], groups[b]) for a, b in self.design.pairs]
+    def _require_every_arm(self, weights: Floats) -> None:
+        treatment = self._data.outcome
+        for arm in np.flatnonzero(~(self._design.members & (weights > 0)).any(axis=1)):
+            raise DataError(
+                f"No row with {treatment.name} = {treatment.coded_classes[arm]} is left with any weight. "
+                "Check trim, caliper and any given weights."
+            )
 
 
 @serial_blas()
-def weighers_of(assignments: Sequence[Assignment], settings: PropensitySettings) -> list[Weigher]:
+def conduct(assignments: Sequence[Assignment], settings: PropensitySettings, site: Site) -> Findings:
     """Over time, a row's weight is the product of the periods', and only that is stabilised or capped."""
-    each = settings if len(assignments) == 1 else settings.replace(stabilize=False, truncate=None)
-    return [Weigher(assignment, each) for assignment in assignments]
-
-
-def conduct(settings: PropensitySettings, weighers: list[Weigher]) -> Findings:
-    periods = [weigher.period() for weigher in weighers]
-    findings = Findings(settings.estimand, settings.stop, periods, periods[0].weights, [])
-    if len(periods) == 1:
-        return findings
-    designs = [weigher.design for weigher in weighers]
+    if len(assignments) == 1:
+        period = Weigher(assignments[0], settings, site).period()
+        return Findings(settings.estimand, settings.stop, [period], period.weights, [])
+    plain = settings.replace(stabilize=False, truncate=None)
+    periods = [Weigher(assignment, plain, site).period() for assignment in assignments]
+    designs = [assignment.design for assignment in assignments]
     sampling = designs[0].sampling
     product = sampling * np.prod([period.weights / sampling for period in periods], axis=0)
-    weights, notes = adjusted(product, designs, settings)
+    weights, notes = _adjusted(product, designs, settings)
     notes.append(
         f"over all periods the {len(weights):,} subjects count as {effective_size(weights):,.1f}; "
         f"the mean weight is {weights.mean():.3g} and the largest {weights.max():,.1f}"
     )
-    return replace(findings, weights=weights, notes=notes)
+    return Findings(settings.estimand, settings.stop, periods, weights, notes)
 
 
-def adjusted(
+def _adjusted(
     weights: Floats, periods: Sequence[Design], settings: PropensitySettings
 ) -> tuple[Floats, list[str]]:
     notes = []

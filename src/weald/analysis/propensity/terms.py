@@ -4,174 +4,132 @@ A number is one term. A category has a 0/1 term for each level, and a covariate 
 missing. A number's statistics use the rows where it is present. Terms are kept with the numbers first.
 """
 
-from bisect import bisect
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from weald.analysis.propensity.kernels import add_sums, combine_terms, largest_gap
-from weald.analysis.propensity.records import Term
-from weald.arrays import Floats, Ints, Ints32
+from weald.analysis.propensity.blocks import Block, lay_out_runs
+from weald.analysis.propensity.design import Design
+from weald.analysis.propensity.distributions import Weighted, order_of
+from weald.analysis.propensity.packing import choose_packing, survey_of
+from weald.analysis.propensity.site import Holdings, Site
+from weald.arrays import Bools, Floats, Ints
 from weald.data.predictors import Predictors
-from weald.errors import DataError, counted
-from weald.runtime.threads import in_parallel
 
-_ROUNDING = 1e-13
-_ROWS_WORTH_THREADS = 20_000
+EVERYONE = -1
+"""In place of an arm: all the rows, under their sampling weights."""
+
+Pairs = Sequence[tuple[int, int]]
+
+
+class Tally(NamedTuple):
+    """Five sums for each arm, as `Block.sums` gives them. Of a term x under weights w, they are those of:"""
+
+    sums: Floats  # w x
+    squares: Floats  # w x²
+    sums_by_square: Floats  # w² x
+    squares_by_square: Floats  # w² x²
+    counts: Floats  # x, in the rows where w > 0
+
+    def of(self, arm: int) -> "Tally":
+        return Tally(*(each.sum(axis=0) if arm == EVERYONE else each[arm] for each in self))
 
 
 class Terms:
-    """`numbers` are centred and scaled, with 0 for a gap. Means and deviations are in those units.
+    """Means and deviations are in the terms' own units: a number's value is `centre` + `unit` * its term.
 
-    `flags` has a column for each category and each number with gaps. It names the 0/1 term that a row has, or
-    holds the count of terms for none. `blocks` are the terms of each column of `flags`.
+    `column` is each term's covariate, and `is_value` tells a covariate's own value from the share of a level
+    or a gap. `gappy` are the numbers with gaps, and `low` and `high` all the numbers' ranges in each arm.
     """
 
-    def __init__(self, predictors: Predictors, n_threads: int = 1) -> None:
-        self.predictors = predictors
-        self.n_threads = n_threads if len(predictors) >= _ROWS_WORTH_THREADS else 1
-        variables = predictors.schema.variables
-        self.number_columns = [j for j, variable in enumerate(variables) if not variable.levels]
-        self.n_numbers = len(self.number_columns)
-        self.terms: list[Term] = []
-        self._read_numbers()
-        self._read_flags()
-        position = {name: j for j, name in enumerate(predictors.schema.names)}
-        self.column: Ints = np.array([position[term.covariate] for term in self.terms])
+    def __init__(self, predictors: Predictors, design: Design, site: Site, n_jobs: int | None) -> None:
+        self.design, self.names, variables = design, predictors.schema.names, predictors.schema.variables
+        self._runs = lay_out_runs(len(predictors), predictors.n_columns)
+        matrices = site.blocks(predictors, self._runs, n_jobs)
+        survey = survey_of(predictors, matrices, self.cut(design.arm), design.n_arms)
+        packing = choose_packing(variables, survey)
+        self.blocks = matrices.keep(packing.pack, [design.cut(rows) for rows in self._runs])
+
+        self.terms, self.column = packing.terms(variables)
         self.table_order: Ints = np.argsort(self.column, kind="stable")
-        n_flagged = len(self) - self.n_numbers
-        self.centre = np.append(self._centres, np.zeros(n_flagged))
-        self.unit = np.append(self._units, np.ones(n_flagged))
+        self.is_value: Bools = np.array([term.kind not in ("level", "missing") for term in self.terms])
+        self.has_levels: Bools = np.array([bool(variable.levels) for variable in variables])
+        numbers = packing.number_columns
+        self.n_numbers, self.low, self.high = len(numbers), survey.low[numbers], survey.high[numbers]
+        self.centre, self.unit = np.zeros(len(self)), np.ones(len(self))
+        self.centre[: len(numbers)] = packing.centres / packing.scales
+        self.unit[: len(numbers)] = 1 / packing.scales
+        self._gap_terms = np.flatnonzero(~self.is_value & ~self.has_levels[self.column])
+        self.gappy: Ints = np.searchsorted(numbers, self.column[self._gap_terms])
+        self._numbers = self.blocks.joined(_number, len(numbers))
 
     def __len__(self) -> int:
         return len(self.terms)
 
-    def sums(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each term's weighted sum, and the weight of the rows that it is measured on."""
-        sums = np.zeros(len(self) + 1)
-        add_sums(self.numbers, self.flags, weights, sums)
-        total = weights.sum()
-        present = np.full(len(self), total)
-        if len(self._gappy):
-            left = total - sums[self._gap_terms]
-            present[self._gappy] = np.where(left > 1e-10 * total, left, np.nan)
-        return sums[:-1], present
+    def cut(self, per_row: NDArray[Any]) -> list[NDArray[Any]]:
+        """Each block's share of an array."""
+        return [per_row[rows] for rows in self._runs]
 
-    def counts(self, weights: Floats) -> Floats:
-        """How many rows of positive weight each term is measured on."""
-        return self.sums(np.sign(weights))[1]
+    def sums(self, weights: Floats) -> Floats:
+        """`Block.sums` of all the rows, for each arm."""
+        return add_up(self.blocks.map(Block.sums_by_arm, self.cut(weights)))
 
-    def means(self, weights: Floats) -> Floats:
-        sums, present = self.sums(weights)
-        return sums / present
-
-    def squared_deviations(self, weights: Floats, means: Floats) -> Floats:
-        """Each term's weighted sum of squares about `means`."""
-        sums, present = self.sums(weights)
-        squares = sums.copy()
-        squares[: self.n_numbers] = np.einsum("i,ij,ij->j", weights, self.numbers, self.numbers)
-        deviations = squares - 2 * means * sums + means**2 * present
-        return np.where(deviations <= _ROUNDING * squares, 0.0, deviations)
-
-    def sds(self, weights: Floats) -> Floats:
-        """Weighted standard deviations. As in twang, only those of numbers are corrected by n / (n - 1)."""
-        sums, present = self.sums(weights)
-        variances = self.squared_deviations(weights, sums / present) / present
-        n_rows = self.counts(weights)[: self.n_numbers]
-        variances[: self.n_numbers] *= n_rows / np.maximum(1, n_rows - 1)
-        return np.sqrt(variances)
-
-    def ks(self, first: Floats, second: Floats) -> Floats:
-        """The largest gap between the distribution functions under two sets of weights."""
-        (first_sums, first_total), (second_sums, second_total) = self.sums(first), self.sums(second)
-        gaps = np.abs(first_sums / first_total - second_sums / second_total)
-        pair = np.column_stack([first, second])
-
-        def measure(j: int) -> None:
-            gaps[j] = largest_gap(orders[j], pair, first_total[j], second_total[j])
-
-        orders = self._orders
-        in_parallel(measure, [j for j in orders if not np.isnan(gaps[j])], self.n_threads)
-        gaps[self._binary] *= self.unit[self._binary]
-        return gaps
-
-    def combine(self, coefficients: Floats) -> Floats:
-        """Each row's sum of terms times `coefficients`."""
-        totals = np.empty(len(self.predictors))
-        combine_terms(self.numbers, self.flags, np.append(coefficients, 0.0), totals)
-        return totals
-
-    def values(self, chosen: Ints, rows: slice) -> Floats:
-        """Some terms in some rows, (terms, rows)."""
-        numbers, flags = self.numbers[rows].T, self.flags[rows].T
-        starts = [block.start for block in self.blocks]
-        values = np.empty((len(chosen), numbers.shape[1]))
-        for place, j in enumerate(chosen):
-            values[place] = numbers[j] if j < self.n_numbers else flags[bisect(starts, j) - 1] == j
-        return values
+    def tally(self, weights: Floats) -> Tally:
+        return Tally(*add_up(self.blocks.map(_tally, self.cut(weights))))
 
     @cached_property
-    def _binary(self) -> Ints:
-        return np.flatnonzero([term.kind == "binary" for term in self.terms])
+    def unweighted(self) -> Tally:
+        """Under the sampling weights alone."""
+        return Tally(*add_up(self.blocks.map(_tally)))
+
+    def present(self, sums: Floats) -> Floats:
+        """From some `sums`, the weight of the rows that each term is measured on; NaN if there are none."""
+        total = sums[..., -1:]
+        left = np.repeat(total, len(self), axis=-1)
+        left[..., self.gappy] -= sums[..., self._gap_terms]
+        return np.where(left > 1e-10 * total, left, np.nan)
+
+    def means(self, sums: Floats) -> Floats:
+        return sums[..., :-1] / self.present(sums)
+
+    def with_everyone(self, sums: Floats) -> Floats:
+        """The arms' `sums`, and after them those of `EVERYONE`."""
+        return np.vstack([sums, self.unweighted.sums.sum(axis=0)])
 
     @cached_property
-    def _orders(self) -> dict[int, Ints32]:
-        """For each number that is not 0/1, its rows without gaps in the order that `largest_gap` takes."""
+    def orders(self) -> Holdings:
+        """Each number's rows in order, kept at 4 bytes a cell for a stopping rule that needs them often."""
+        return self._numbers.keep(order_of)
 
-        def order_of(j: int) -> Ints32:
-            values = self.predictors.column(self.number_columns[j])
-            order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))].astype(np.int32)
-            return np.where(np.diff(values[order], append=np.inf) == 0, ~order, order)
-
-        wanted = [j for j in range(self.n_numbers) if self.terms[j].kind != "binary"]
-        return dict(zip(wanted, in_parallel(order_of, wanted, self.n_threads), strict=True))
-
-    def _read_numbers(self) -> None:
-        self.numbers = np.empty((len(self.predictors), self.n_numbers))
-        self._centres, self._units = np.zeros(self.n_numbers), np.ones(self.n_numbers)
-        for j, column in enumerate(self.number_columns):
-            variable, values = self.predictors.schema.variables[column], self.predictors.column(column)
-            _refuse_infinity(variable.name, values)
-            present = values[~np.isnan(values)]
-            if len(present):
-                reach = present.max() / 2 - present.min() / 2
-                self._centres[j] = present.mean() if reach else present[0]
-                self._units[j] = reach * ((present - self._centres[j]) / reach).std() if reach else 1.0
-            is_binary = np.all((present == 0) | (present == 1))
-            kind = "date" if variable.kind == "date" else "binary" if is_binary else "number"
-            self.terms.append(Term(variable.name, kind))  # type: ignore[arg-type]
-        for rows in self.predictors.blocks():
-            scaled = (self.predictors.view(rows)[:, self.number_columns] - self._centres) / self._units
-            self.numbers[rows] = np.where(np.isnan(scaled), 0.0, scaled)
-
-    def _read_flags(self) -> None:
-        self.blocks: list[slice] = []
-        flags, gappy, gap_terms = [], [], []
-        for column, variable in enumerate(self.predictors.schema.variables):
-            if not (variable.levels or variable.has_gaps):
-                continue
-            values, first = self.predictors.column(column), len(self)
-            self.terms += [Term(variable.name, "level", _level_text(level)) for level in variable.levels]
-            flags.append(np.where(np.isnan(values), len(self), values + first if variable.levels else -1))
-            if not variable.levels:
-                gappy.append(self.number_columns.index(column))
-                gap_terms.append(len(self))
-            if variable.has_gaps:
-                self.terms.append(Term(variable.name, "missing"))
-            self.blocks.append(slice(first, len(self)))
-        self._gappy, self._gap_terms = np.array(gappy, np.int64), np.array(gap_terms, np.int64)
-        self.flags = np.empty((len(self.predictors), len(flags)), np.int32)
-        for j, flag in enumerate(flags):
-            self.flags[:, j] = np.where(flag < 0, len(self), flag)
+    def ks(self, weights: Floats, sums: Floats, pairs: Pairs, orders: Holdings | None = None) -> Floats:
+        """The KS statistics, (weightings, pairs, terms), from some weightings' `weights` and `sums`."""
+        sums, arms = np.array([*map(self.with_everyone, sums)]), np.array(pairs)
+        means = self.means(sums)
+        gaps = np.abs(means[:, arms[:, 0]] - means[:, arms[:, 1]])
+        if self.n_numbers:
+            rows = Weighted(
+                self.design.arm, weights, self.design.sampling if EVERYONE in arms else np.zeros(0), arms
+            )
+            scales = np.ascontiguousarray(1 / self.present(sums).transpose(2, 0, 1)[: self.n_numbers])
+            found = orders.map(rows.gaps_in_order, scales) if orders else self._numbers.map(rows.gaps, scales)
+            of_numbers = gaps[..., : self.n_numbers]
+            np.copyto(of_numbers, np.transpose(found, (1, 2, 0)), where=~np.isnan(of_numbers))
+        return np.asarray(gaps)
 
 
-def _level_text(level: object) -> str:
-    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+def add_up(shares: Sequence[Floats]) -> Floats:
+    """The blocks' sums, added in order."""
+    return sum(shares[1:], shares[0])
 
 
-def _refuse_infinity(name: str, values: Floats) -> None:
-    if count := int(np.count_nonzero(np.isinf(values))):
-        raise DataError(
-            f"The covariate {name!r} is infinite in {counted(count, 'row')}, so it has no mean to balance. "
-            "Correct those values, or exclude it."
-        )
+def _tally(block: Block, weights: Floats | None = None) -> Floats:
+    groups = block.design.groups(block.design.sampling if weights is None else weights)
+    sums = [block.sums(each, power) for each in (groups, groups**2) for power in (1, 2)]
+    return np.array([*sums, block.sums(np.sign(groups))])
+
+
+def _number(block: Block, j: int) -> NDArray[Any]:
+    return np.asarray(block.numbers[j])

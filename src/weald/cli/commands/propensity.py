@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from weald.api.propensity import Study, propensity
 from weald.api.result import Result
 from weald.cli.fitting import DATA_HELP, add_output_arguments, check_outputs
 from weald.cli.flags import add_settings, given_settings
+from weald.data.streaming import table_blocks
 from weald.data.table import Table, to_table
 from weald.errors import SettingError
 from weald.settings.propensity import PropensityOptions
@@ -42,7 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sensitivity and "outcome" not in settings:
         raise SettingError("--sensitivity needs an --outcome.")
     treatment = arguments.treatment if len(arguments.treatment) > 1 else arguments.treatment[0]
-    with left_in_place(arguments.data, options := PropensityOptions.from_keywords(settings)) as data:
+    options = PropensityOptions.from_keywords(settings)
+    with left_in_place(arguments.data, options, options.can_stream) as data:
         table = to_table(data, options)
         _report(propensity(table, treatment, arguments.x, **settings), table, arguments)
 
@@ -52,11 +55,7 @@ def _report(study: Study, table: Table, arguments: argparse.Namespace) -> None:
     if arguments.sensitivity:
         results["sensitivity"] = study.sensitivity()
     if arguments.output:
-        from weald.data.writers import write_table  # It imports polars.
-
-        write_table(
-            arguments.output, _new_columns(study, arguments.treatment, table.names), table, table.names
-        )
+        _write(arguments, _new_columns(study, arguments.treatment, table.names), table)
     if arguments.report:
         study.report(arguments.report)
     if arguments.json:
@@ -65,6 +64,19 @@ def _report(study: Study, table: Table, arguments: argparse.Namespace) -> None:
         )
     else:
         print(study, *results.values(), sep="\n\n")
+
+
+def _write(arguments: argparse.Namespace, new: dict[str, Any], table: Table) -> None:
+    """A file that was left in place is read again, and passed on a block at a time."""
+    from weald.data.writers import write_blocks  # It imports polars.
+
+    def blocks() -> Iterator[tuple[dict[str, Any], Table]]:
+        start, is_in_hand = 0, table.pieces is None or arguments.data == "-"
+        for block in [table] if is_in_hand else table_blocks(arguments.data, table.source.reading):
+            yield {name: values[start : start + block.n_rows] for name, values in new.items()}, block
+            start += block.n_rows
+
+    write_blocks(arguments.output, blocks(), None)
 
 
 def _new_columns(study: Study, treatments: list[str], taken: list[str]) -> dict[str, Any]:

@@ -1,0 +1,82 @@
+"""A run of a study's rows, laid out so that weighted sums of its terms are quick.
+
+The runs depend only on the size of the data, and their sums are added in order. So no result depends on the
+threads, the workers, or the pieces that the table came in.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weald.analysis.propensity import kernels
+from weald.analysis.propensity.design import Design
+from weald.arrays import Floats, Ints, Ints32
+
+_MOST_CELLS = 2**23
+
+
+def lay_out_runs(n_rows: int, n_columns: int) -> list[slice]:
+    """Short runs stay in the cache, but on a cluster each is a task, so both grow with the rows."""
+    n_runs = min(n_rows, max(1, math.isqrt(n_rows) // 64, n_rows * n_columns // _MOST_CELLS))
+    return [slice(*ends) for ends in pairwise(k * n_rows // n_runs for k in range(n_runs + 1))]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The terms are the `numbers`, (terms, rows), and then the flags, which are 0 or 1.
+
+    A number's term is value * scale - centre, or 0 for a gap.
+    Flag j is 1 in `flag_rows[flag_starts[j]:flag_starts[j + 1]]`.
+    """
+
+    design: Design
+    numbers: NDArray[Any]
+    scales: Floats
+    centres: Floats
+    flag_starts: Ints
+    flag_rows: Ints32
+
+    def __len__(self) -> int:
+        return len(self.design.arm)
+
+    def __sizeof__(self) -> int:
+        """By this, Dask knows to send work to the block and not the block to the work."""
+        return int(self.numbers.nbytes + self.flag_rows.nbytes + self.design.sampling.nbytes)
+
+    def sums(self, groups: Floats, power: int = 1) -> Floats:
+        """Each term to the `power` 1, 2 or 4, and last a 1, summed under each row of weights in `groups`."""
+        of_numbers = np.empty((len(groups), len(self.numbers)))
+        of_flags = np.empty((len(groups), len(self.flag_starts) - 1))
+        kernels.sum_numbers(self.numbers, self.scales, self.centres, power, groups, of_numbers)
+        kernels.sum_flags(self.flag_starts, self.flag_rows, groups, of_flags)
+        return np.concatenate([of_numbers, of_flags, groups.sum(axis=1, keepdims=True)], axis=1)
+
+    def sums_by_arm(self, weights: Floats) -> Floats:
+        return self.sums(self.design.groups(weights))
+
+    def combine(self, coefficients: Floats) -> Floats:
+        """Each row's sum of terms times `coefficients`."""
+        totals = np.zeros(len(self))
+        kernels.combine_terms(
+            self.numbers, self.scales, self.centres, self.flag_starts, self.flag_rows, coefficients, totals
+        )
+        return totals
+
+    def values(self, terms: Ints, row_sets: Sequence[Ints]) -> Iterator[Floats]:
+        """Some terms in each of some sets of rows, (terms, rows)."""
+        is_number = terms < len(self.numbers)
+        numbers, flags = terms[is_number], terms[~is_number] - len(self.numbers)
+        raw, is_flagged = self.numbers[numbers], np.zeros((len(flags), len(self)), np.bool_)
+        for place, j in enumerate(flags):
+            is_flagged[place, self.flag_rows[self.flag_starts[j] : self.flag_starts[j + 1]]] = True
+        for rows in row_sets:
+            centred = raw.take(rows, axis=1) * self.scales[numbers, None] - self.centres[numbers, None]
+            values = np.empty((len(terms), len(rows)))
+            values[is_number] = np.where(np.isnan(centred), 0.0, centred)
+            values[~is_number] = is_flagged.take(rows, axis=1)
+            yield values

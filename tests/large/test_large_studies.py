@@ -1,0 +1,168 @@
+"""A study of covariates on a cluster, or in a file too large to read, is the study of them in memory."""
+
+import itertools
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import weald
+from claims import PREDICTORS
+from weald.analysis.propensity import blocks, outcome_model
+from weald.data.predictors import Predictors
+
+pytest.importorskip("distributed")
+
+from clusters import is_soon_empty, kill_a_worker, partitions, process_of
+from weald.cluster import pieces, studies
+
+FEW = ["age", "income", "score", "region"]
+
+
+@pytest.fixture(autouse=True)
+def in_miniature(monkeypatch):
+    """Several blocks of few rows, and outcome models of two trees."""
+    monkeypatch.setattr(blocks, "_MOST_CELLS", 4000)
+    monkeypatch.setattr(outcome_model, "_STRIDE", 2)
+    monkeypatch.setattr(outcome_model, "_MOST_ROUNDS", 2)
+
+
+@pytest.fixture
+def no_fetching(monkeypatch):
+    def in_memory(predictors):
+        assert predictors.pieces is None, "The covariates were brought to the driver."
+        return predictors
+
+    monkeypatch.setattr(Predictors, "in_memory", in_memory)
+
+
+def assert_same(there, here, has_effect=True):
+    np.testing.assert_array_equal(there.scores, here.scores)
+    np.testing.assert_array_equal(there.weights, here.weights)
+    assert there.to_dict() == here.to_dict()
+    assert not has_effect or there.effect().to_dict() == here.effect().to_dict()
+
+
+def test_a_study_ignores_workers_and_partitions(client, frame, no_fetching):
+    """The number of trees is chosen by balance, and the outcome model needs trees too."""
+    data = frame[:4500].assign(cost=lambda rows: rows["cost"] + 3 * np.sin(rows["age"] / 3))
+
+    def study(data):
+        roles = {"outcome": "cost", "weights": "weight", "cluster": "family"}
+        return weald.propensity(data, "admitted", FEW, learning_rate=1, max_leaf_nodes=2, **roles)
+
+    there = study(partitions(data, 0, 7, 7, 3000))
+
+    assert is_soon_empty(client)
+    assert_same(there, study(data))
+    assert is_soon_empty(client)
+
+
+@pytest.mark.parametrize(
+    ("treatment", "settings"),
+    [
+        ("ward", {"stop": "ks.max", "max_estimators": 4, "learning_rate": 0.5, "calibrate": 0.001}),
+        ("ward", {"estimand": "ATT", "pos_label": "b", "n_estimators": 1, "subsample": 0.5, "trim": 0.2}),
+        ("admitted", {"learner": "logistic", "where": "smokes"}),
+        (["smokes", "relapsed"], {"time_varying": [["score"], ["visits"]], "n_estimators": 1}),
+    ],
+)
+def test_so_do_the_other_designs(client, frame, no_fetching, treatment, settings):
+    def study(data):
+        return weald.propensity(data, treatment, FEW, **settings)
+
+    data = frame[:1200].assign(relapsed=frame["stays"] > 0)
+
+    assert_same(study(partitions(data, 500)), study(data), has_effect=False)
+
+
+def test_matches_and_sensitivity_are_the_same(client, frame, no_fetching):
+    def study(data, **settings):
+        return weald.propensity(
+            data, "admitted", ["score", "region"], outcome="years", n_estimators=2, **settings
+        )
+
+    there, here = partitions(frame[:600], 250), frame[:600]
+
+    assert study(there, match=1).matches().equals(study(here, match=1).matches())
+    assert study(there).sensitivity().to_dict() == study(here).sensitivity().to_dict()
+
+
+def test_workers_killed_while_boosting_and_while_calibrating_cost_only_time(
+    client, frame, before_call, monkeypatch
+):
+    def study(data):
+        return weald.propensity(data, "admitted", FEW, max_estimators=8, max_leaf_nodes=2, calibrate=0.01)
+
+    def map_after_a_loss(holdings, work, *each):
+        if each and isinstance(each[0], studies._OnWorkers) and next(steps) == 1:
+            (worker, *_), *_ = client.who_has(holdings.things[:1]).values()
+            os.kill(process_of(client, worker), signal.SIGKILL)
+        return plain_map(holdings, work, *each)
+
+    plain_map, steps = studies._OnWorkers.map, itertools.count()
+    monkeypatch.setattr(studies._OnWorkers, "map", map_after_a_loss)
+    calls = before_call("scores", 1, kill_a_worker)
+
+    there = study(partitions(frame[:5000], 1500, 3000))
+
+    assert calls.count("open") > 1 and next(steps) > 1
+    assert_same(there, study(frame[:5000]), has_effect=False)
+
+
+def test_ctrl_c_frees_the_workers(client, frame, before_call):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    before_call("scores", 1, interrupt)
+    with pytest.raises(KeyboardInterrupt) as traceback_in_hand:
+        weald.propensity(partitions(frame[:3000], 1000), "admitted", FEW, stop="ks.mean")
+    assert is_soon_empty(client) and traceback_in_hand
+
+
+def test_a_long_table_goes_to_one_worker_if_it_fits_there(client, frame, no_fetching, monkeypatch):
+    long = frame[:600].assign(person=np.arange(600) % 300, visit=np.arange(600) // 300)
+
+    def study(data):
+        return weald.propensity(
+            data, "smokes", FEW, subject="person", time="visit", outcome="years", n_estimators=3
+        )
+
+    assert_same(study(partitions(long, 250)), study(long))
+    monkeypatch.setattr(pieces, "_BYTES_PER_CELL", 10**12)
+    with pytest.raises(weald.WealdError, match="whole table"):
+        study(partitions(long, 250))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"score": np.where(np.arange(600) % 250 == 9, np.inf, 1.0)}, "'score' is infinite in 3 rows"),
+        ({"score": lambda rows: rows["years"]}, "'score' is a copy of the outcome"),
+    ],
+)
+def test_bad_covariates_are_found_where_they_lie(client, frame, no_fetching, columns, message):
+    with pytest.raises(weald.DataError, match=message):
+        weald.propensity(partitions(frame[:600].assign(**columns), 100), "admitted", FEW, outcome="years")
+
+
+def test_a_streamed_study_is_the_study_in_memory(frame, small_is_large, no_fetching, command, tmp_path):
+    path, data = tmp_path / "claims.parquet", frame.assign(cost=frame["cost"] + 3 * np.sin(frame["age"] / 3))
+    data.to_parquet(path, row_group_size=5000)
+    settings = {"outcome": "cost", "weights": "weight", "max_estimators": 8, "calibrate": 0.001}
+    whole = weald.propensity(path, "ward", PREDICTORS, **settings)
+    small_is_large()
+
+    streamed = weald.propensity(path, "ward", PREDICTORS, **settings)
+    flags = [word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)]
+    command(
+        "propensity", path, "--treatment", "ward", "--x", *PREDICTORS, *flags, "-o", tmp_path / "out.parquet"
+    )
+
+    assert streamed._data.assignments[0].data.predictors.pieces is not None
+    assert_same(streamed, whole)
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    np.testing.assert_array_equal(written["propensity_weight"], whole.weights)
+    np.testing.assert_array_equal(written["age"], frame["age"])
