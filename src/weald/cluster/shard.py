@@ -17,8 +17,8 @@ from weald.data.predictors import Predictors
 from weald.engine.trees import Trees
 from weald.engine.wide.coding import Coding, stores_of
 from weald.engine.wide.state import Shard
-from weald.learners.boosting.rounds import shared_sums
 from weald.learners.boosting.run import Outset, Recipe, Run
+from weald.learners.boosting.state import shared_sums
 
 Sums = list[NDArray[Any]]
 

@@ -9,6 +9,7 @@ counted, and are routed only when the tree is complete.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -190,13 +191,10 @@ def new_grower(
     may_be_sparse = not shard and layout.slabs["is_stored"][layout.slabs["n_slots"] > 0].all()
     sparse = sparse_rows(table) if may_be_sparse else NOT_SPARSE
     part_start = np.clip(lay_out_parts(n_rows) - first_row, 0, table.n_rows)
-    part_rows, most_codes = int(np.diff(part_start).max()), int(columns["n_codes"].max())
+    most_codes = int(columns["n_codes"].max())
     most_levels = int(columns["n_codes"][columns["is_category"]].max(initial=1))
     batch_nodes = NODES_PER_BATCH + trees_per_round * max_nodes
     shared = {name: value for name, value in vars(rules).items() if not name.startswith("max_")}
-
-    def each_thread(*shape: int, dtype: type = np.int64) -> Ints:
-        return aligned_zeros((n_threads, -(-shape[0] // 64) * 64, *shape[1:]), dtype)
 
     return Grower(
         **shared,
@@ -227,16 +225,29 @@ def new_grower(
         level_goes_left=np.zeros(max_nodes // 2 * most_levels, np.uint8),
         column_scores=np.zeros((2, len(columns))),
         candidates=np.zeros(len(columns), np.int64),
-        tallies=each_thread(int(layout.tally_start[-1]), 2),
-        has_tallied=each_thread(1, dtype=np.uint8),
-        gathered_cells=each_thread(GATHER_STRIDE, 2),
-        gathered_slots=each_thread(SLOTS_PER_SLAB // SLOTS_PER_WORD * GATHER_STRIDE),
-        spare_rows=each_thread(min(table.n_rows, part_rows + ROWS_PER_QUEUE) + SPARE_ROWS, dtype=np.uint32),
-        is_sampled=each_thread(part_rows + SLOTS_PER_WORD, dtype=np.uint8),
-        loose_tally=each_thread(most_codes + 1, 2),
-        occupied=each_thread(most_codes // 64 + 1),
-        sums=each_thread(most_codes + 1, 2),
-        sum_codes=each_thread(most_codes + 1, dtype=np.int32),
-        sort_keys=each_thread(2 * most_levels + 4 * 256),
-        cut_scores=each_thread(2 * most_codes + 2, dtype=np.float64),
+        **_space_of_threads(n_threads, part_start, int(layout.tally_start[-1]), most_codes, most_levels),
     )
+
+
+def _space_of_threads(
+    n_threads: int, part_start: Ints, tally_size: int, most_codes: int, most_levels: int
+) -> dict[str, Any]:
+    def each_thread(*shape: int, dtype: type = np.int64) -> Any:
+        """Rounded up, so that no two threads share a cache line."""
+        return aligned_zeros((n_threads, -(-shape[0] // 64) * 64, *shape[1:]), dtype)
+
+    n_rows, part_rows = int(part_start[-1]), int(np.diff(part_start).max())
+    return {
+        "tallies": each_thread(tally_size, 2),
+        "has_tallied": each_thread(1, dtype=np.uint8),
+        "gathered_cells": each_thread(GATHER_STRIDE, 2),
+        "gathered_slots": each_thread(SLOTS_PER_SLAB // SLOTS_PER_WORD * GATHER_STRIDE),
+        "spare_rows": each_thread(min(n_rows, part_rows + ROWS_PER_QUEUE) + SPARE_ROWS, dtype=np.uint32),
+        "is_sampled": each_thread(part_rows + SLOTS_PER_WORD, dtype=np.uint8),
+        "loose_tally": each_thread(most_codes + 1, 2),
+        "occupied": each_thread(most_codes // 64 + 1),
+        "sums": each_thread(most_codes + 1, 2),
+        "sum_codes": each_thread(most_codes + 1, dtype=np.int32),
+        "sort_keys": each_thread(2 * most_levels + 4 * 256),
+        "cut_scores": each_thread(2 * most_codes + 2, dtype=np.float64),
+    }

@@ -21,7 +21,16 @@ from weald.engine.wide.state import (
     TreeRules,
     new_grower,
 )
-from weald.learners.boosting import rounds
+from weald.learners.boosting.rounds import work
+from weald.learners.boosting.state import (
+    BETWEEN_ROUNDS,
+    DERIVE_IN_PYTHON,
+    IN_PYTHON,
+    LEAVES_IN_PYTHON,
+    SCORE_IN_PYTHON,
+    Rounds,
+)
+from weald.learners.boosting.steps import label_rows
 from weald.learners.losses.base import ArrayLoss, Target
 from weald.learners.losses.smooth import SmoothLoss
 from weald.runtime.team import new_board, post_step
@@ -50,7 +59,7 @@ class Recipe:
         numbers = {
             "seed": settings.seed,
             "n_fitting": n_fitting,
-            "formula": loss.formula(n_outputs) if isinstance(loss, SmoothLoss) else rounds.IN_PYTHON,
+            "formula": loss.formula(n_outputs) if isinstance(loss, SmoothLoss) else IN_PYTHON,
             "power": loss.power if isinstance(loss, SmoothLoss) else 0.0,
             "is_newton": is_newton,
             "leaves_in_python": leaves_in_python,
@@ -88,7 +97,7 @@ class Run:
         recipe: Recipe,
         outset: Outset,
         n_threads: int,
-        python_step: Callable[[rounds.Rounds], None] | None = None,
+        python_step: Callable[[Rounds], None] | None = None,
         shard: Shard | None = None,
     ) -> None:
         self._n_threads = max(1, min(n_threads, table.n_rows * len(table.columns) // _CELLS_PER_THREAD))
@@ -105,14 +114,14 @@ class Run:
         """Yields the held rows' loss after each round, for the rounds finished since the last yield."""
         state = self.state
         state.last_round = state.round + n_rounds
-        while state.round < state.last_round or state.step != rounds.BETWEEN_ROUNDS:
+        while state.round < state.last_round or state.step != BETWEEN_ROUNDS:
             checkpoint()
             first = state.round
-            if state.step == rounds.BETWEEN_ROUNDS and self._is_full():
+            if state.step == BETWEEN_ROUNDS and self._is_full():
                 self._batches = self.take_trees()
             state.steps_left, state.n_tasks = self._steps_per_call, max(1, state.n_tasks)
             post_step(state.board, state.n_tasks)
-            in_parallel(lambda thread: rounds.work(state, thread), range(self._n_threads), self._n_threads)
+            in_parallel(lambda thread: work(state, thread), range(self._n_threads), self._n_threads)
             if self._python_step:
                 self._python_step(state)
             yield state.held_loss.take(range(first, state.round), mode="wrap").tolist()
@@ -135,22 +144,22 @@ class PythonSteps:
         self._fitting = target.take(self._rows)
         self._held = target.take(slice(0) if held is None else np.flatnonzero(held))
 
-    def __call__(self, state: rounds.Rounds) -> None:
+    def __call__(self, state: Rounds) -> None:
         loss, rows, scores = self._loss, self._rows, state.scores[0]
-        if state.step == rounds.DERIVE_IN_PYTHON:
+        if state.step == DERIVE_IN_PYTHON:
             state.residual[0, rows], state.hessian[0, rows] = loss.derivatives(self._fitting, scores[rows])
-        elif state.step == rounds.SCORE_IN_PYTHON:
+        elif state.step == SCORE_IN_PYTHON:
             place = (state.round - 1) % len(state.held_loss)
             state.held_loss[place] = loss.total(self._held, scores[state.held_rows])
-        elif state.step == rounds.LEAVES_IN_PYTHON:
+        elif state.step == LEAVES_IN_PYTHON:
             leaf = np.empty(len(state.y), np.int32)
-            rounds.label_rows(state, leaf)
+            label_rows(state, leaf)
             nodes = state.grower.nodes[state.grower.root : state.grower.n_nodes]
             values = loss.leaf_values(self._fitting, scores[rows], leaf[rows], len(nodes) // 2 + 1)
             nodes["value"][nodes["child"] == NONE] = values.clip(-state.max_step, state.max_step)
 
 
-def _new_state(grower: Grower, recipe: Recipe, outset: Outset) -> rounds.Rounds:
+def _new_state(grower: Grower, recipe: Recipe, outset: Outset) -> Rounds:
     y, scores = (np.require(values, np.float64, ["C", "W"]) for values in (outset.y, outset.scores))
     held_rows = np.zeros(0, np.int64) if outset.held is None else np.flatnonzero(outset.held)
     n_ones = len(y) if len(held_rows) else np.diff(grower.part_start).max()
@@ -158,11 +167,11 @@ def _new_state(grower: Grower, recipe: Recipe, outset: Outset) -> rounds.Rounds:
     held_weight = weight[held_rows]
     weight[held_rows] = 0
     n_parts, max_nodes = len(grower.part_cells), len(grower.runs)
-    return rounds.Rounds(
+    return Rounds(
         **recipe.numbers,
         grower=grower,
         board=new_board(grower.n_threads),
-        step=rounds.BETWEEN_ROUNDS,
+        step=BETWEEN_ROUNDS,
         round=outset.round,
         node_limit=NODES_PER_BATCH,
         level_limit=LEVELS_PER_BATCH,
