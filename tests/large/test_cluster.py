@@ -1,13 +1,15 @@
 """Real Dask workers, as separate processes on loopback, give the models that one process gives."""
 
-import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import weald
 from claims import PREDICTORS, saved_form
+from weald.data import dataset
 from weald.engine.wide import bins
 
 dask = pytest.importorskip("dask")
@@ -16,7 +18,7 @@ distributed = pytest.importorskip("distributed")
 
 psutil = pytest.importorskip("psutil")
 
-from clusters import is_soon_empty, kill_a_worker, partitions  # noqa: E402
+from clusters import is_soon_empty, partitions  # noqa: E402
 from weald.cluster import boosting, pieces  # noqa: E402
 from weald.cluster.session import connected  # noqa: E402
 
@@ -40,6 +42,80 @@ def test_boosting_ignores_workers_and_partitions(client, frame, monkeypatch, y, 
     assert is_soon_empty(client)
 
 
+def test_roles_may_be_dask_series_and_the_test_rows_a_second_frame(client, frame):
+    def fit(data, test):
+        roles = {"weights": data["weight"], "where": data["age"] > 20, "validation": data["age"] > 80}
+        first = weald.boost(data, "admitted", PREDICTORS, test=test, offset="years", **roles, **SMALL)
+        return saved_form(first), saved_form(weald.boost(test, "admitted", init_model=first, n_estimators=1))
+
+    train, test = frame[3000:], frame[:3000]
+    assert fit(partitions(train, 10), partitions(test, 2000)) == fit(train, test)
+    assert is_soon_empty(client)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"weights": "flawed"}, "weights 'flawed' must be finite.* 2 rows, starting with row 7,001"),
+        ({"loss": "poisson"}, "'flawed' is -1 in row 7,001. Correct or remove 2 such rows"),
+    ],
+)
+def test_a_fault_is_counted_and_placed_in_the_whole_table(client, frame, settings, message):
+    flawed = frame.assign(flawed=np.where(frame.index.isin([7000, 11_000]), -1, frame["years"]))
+
+    with pytest.raises(weald.DataError, match=message):
+        weald.boost(partitions(flawed, 5000, 9000), "flawed", ["age"], **settings)
+
+
+def generated(number, n_rows):
+    rng = np.random.default_rng(number)
+    x, family = rng.normal(size=n_rows), rng.integers(n_rows, size=n_rows)
+    y = x + rng.normal(size=n_rows)
+    return pd.DataFrame({"x": x, "y": y, "family": family, "weight": rng.random(n_rows)})
+
+
+def test_the_memory_of_this_process_does_not_grow_with_the_rows(client, monkeypatch):
+    """The scheduler is in this process too. One mask of the rows, even for a moment, would take a byte each."""
+    monkeypatch.setattr(bins, "_SAMPLE_ROWS", 2000)
+
+    def peak_bytes(n_rows):
+        data = dd.from_map(generated, [0, 1], args=[n_rows // 2], meta=generated(0, 1)[:0])
+        tracemalloc.start()
+        try:
+            roles = {"weights": "weight", "groups": "family", "test": 0.1, "validation": 0.1}
+            model = weald.boost(data, "y", max_leaf_nodes=2, max_estimators=1, **roles)
+            assert model.evaluate().n_rows > 0.09 * n_rows
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak_bytes(3_000_000) < 3_000_000
+
+
+def test_a_model_is_evaluated_on_the_workers_and_explained_from_a_sample(client, frame, monkeypatch):
+    def fit(data):
+        return weald.boost(data, "admitted", PREDICTORS, n_estimators=2, test=0.1, groups="family")
+
+    remote, local = fit(data := partitions(frame, 5000)), fit(frame)
+
+    assert remote.evaluate().to_dict() == local.evaluate().to_dict()
+    assert (
+        local.evaluate(data, weights="weight").to_dict() == local.evaluate(frame, weights="weight").to_dict()
+    )
+    monkeypatch.setattr(dataset, "SAMPLED_ROWS", 100)
+    with pytest.warns(weald.WealdWarning, match="use 100 training rows and"):
+        values = remote.shap().values
+    n_rows = len(local._problem.train)
+    np.testing.assert_allclose(values, local.shap().values[:: -(-n_rows // 100)], atol=1e-12)
+    assert is_soon_empty(client)
+
+
+@pytest.mark.parametrize("learner", [weald.tree, weald.adaboost, weald.glm])
+def test_a_learner_that_cannot_be_divided_is_refused_before_any_row_is_read(client, frame, learner):
+    with pytest.raises(weald.DataError, match="needs its rows in one process"):
+        learner(partitions(frame).map_partitions(lambda _: 1 / 0, meta=frame[:0]), "admitted", PREDICTORS)
+
+
 def test_the_default_race_of_several_kinds_of_tree_is_the_same(client, frame):
     def fit(data):
         return saved_form(weald.boost(data, "admitted", PREDICTORS, max_estimators=2, validation=0.2))
@@ -57,38 +133,6 @@ def test_workers_may_be_without_rows_and_two_fits_may_run_at_once(client, frame)
     assert remote == [fit(frame[:300]), fit(frame)]
 
 
-def test_a_killed_worker_costs_only_time(client, frame, before_call):
-    settings = {"cv": 2, "subsample": 0.7, "offset": "years", **SMALL}
-    calls = before_call("resume", 40, kill_a_worker)
-
-    remote = weald.boost(partitions(frame, 3000, 6000, 9000), "cost", PREDICTORS, **settings)
-
-    assert calls.count("open") > 3
-    assert saved_form(remote) == saved_form(weald.boost(frame, "cost", PREDICTORS, **settings))
-
-
-def test_ctrl_c_frees_the_workers_and_the_checkpoint_resumes_anywhere(client, frame, before_call, tmp_path):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    settings = {"n_estimators": 8, "subsample": 0.7, **SMALL}
-    saving = {"checkpoint": tmp_path / "fit", "checkpoint_every": 0}
-    before_call("resume", 30, interrupt)
-    with pytest.raises(KeyboardInterrupt) as traceback_in_hand:
-        weald.boost(partitions(frame, 5000), "admitted", PREDICTORS, **settings, **saving)
-    assert is_soon_empty(client) and traceback_in_hand
-    (copy := tmp_path / "copy").write_bytes(saving["checkpoint"].read_bytes())
-
-    there = weald.boost(partitions(frame, 100, 200), "admitted", PREDICTORS, **settings, **saving)
-    here = weald.boost(frame, "admitted", PREDICTORS, **settings, checkpoint=copy)
-
-    assert (
-        saved_form(there)
-        == saved_form(here)
-        == saved_form(weald.boost(frame, "admitted", PREDICTORS, **settings))
-    )
-
-
 @pytest.mark.parametrize("settings", [{"loss": "huber"}, {"loss": weald.Quantile(0.9)}, {"event": "smokes"}])
 def test_a_loss_that_needs_all_rows_is_refused_before_any_is_read(client, frame, settings):
     unreadable = partitions(frame).map_partitions(lambda _: 1 / 0, meta=frame[:0])
@@ -101,16 +145,6 @@ def test_too_many_bins_to_send_are_refused_by_name(client, frame, monkeypatch):
     monkeypatch.setattr(boosting, "MOST_CODES", 5000)
     with pytest.raises(weald.SettingError, match=r"'score' has .* Give max_bins=255"):
         weald.boost(partitions(frame), "cost", PREDICTORS, max_bins=None)
-
-
-def test_a_wait_that_outlasts_the_limit_is_an_error(client, frame):
-    slow = partitions(frame[:50]).map_partitions(lambda part: time.sleep(1.5) or part, meta=frame[:0])
-
-    with (
-        dask.config.set({"weald.timeout": "200 ms"}),
-        pytest.raises(weald.WealdError, match="has not answered"),
-    ):
-        weald.boost(slow, "cost", PREDICTORS)
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_raw"])

@@ -12,6 +12,7 @@ from weald.learners.metrics.scored import Measure, Scored
 from weald.settings.base import Label
 
 _MOST_BINS, _LEAST_ROWS_PER_BIN = 10, 10
+_MOST_POINTS = 100_000
 _PER_CLASS = (classes.sensitivity, classes.specificity, classes.precision, classes.f1, classes.auc)
 
 
@@ -31,7 +32,10 @@ class Figure:
 
 @dataclass(frozen=True)
 class Roc:
-    """One class against the rest, when it is called from each threshold up. It starts at (0, 0)."""
+    """One class against the rest, when it is called from each threshold up. It starts at (0, 0).
+
+    Of very many thresholds only some are kept, evenly spaced by rank. `auc` comes from them all.
+    """
 
     label: Label
     auc: float
@@ -97,7 +101,9 @@ def roc_curve(scored: Scored, code: int) -> Roc:
     distinct, _, positives, negatives = classes.shares_by_probability(scored, code)
     false, true = (np.append(0, shares[::-1].cumsum()).clip(max=1) for shares in (negatives, positives))
     label = scored.data.outcome.coded_classes[code]
-    return Roc(label, float(np.trapezoid(true, false)), np.append(np.inf, distinct[::-1]), false, true)
+    shown = np.linspace(0, len(distinct), min(len(distinct) + 1, _MOST_POINTS)).round().astype(np.int64)
+    threshold = np.append(np.inf, distinct[::-1])
+    return Roc(label, float(np.trapezoid(true, false)), threshold[shown], false[shown], true[shown])
 
 
 def _confusion(scored: Scored) -> Floats:

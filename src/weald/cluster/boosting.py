@@ -89,7 +89,9 @@ class _Crew:
             raise _Lost from error
         try:
             calls = [call(*own) for call, own in zip(methods, arguments, strict=True)]
-            return [patiently(call.result, self._check) for call in calls]
+            return patiently(
+                lambda wait: self.client.sync(_all_of, calls, callback_timeout=wait), self._check
+            )
         except (OSError, CancelledError) as error:
             raise _Lost from error
 
@@ -215,6 +217,11 @@ class _ClusterRun:
             f"Workers were lost {_MOST_LOSSES_IN_A_ROUND} times in one round, most likely for want of "
             "memory. Add workers, or give each more."
         )
+
+
+async def _all_of(calls: list[Any]) -> list[Any]:
+    """One wait for all the shards spares this process a fifth of its work on each."""
+    return [await call for call in calls]
 
 
 def _totals(reports: list[Report]) -> list[Any]:

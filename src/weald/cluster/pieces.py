@@ -16,7 +16,7 @@ import pyarrow as pa
 from dask import delayed
 from dask.utils import format_bytes
 
-from weald.cluster.session import ClusterError, holding, results_of, workers_of
+from weald.cluster.session import ClusterError, ask_scheduler, holding, results_of, workers_of
 from weald.cluster.store import Divided, Given, Kept, Store, Whole
 from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
 from weald.data.predictors import Predictors
@@ -27,7 +27,7 @@ from weald.errors import DataError
 from weald.runtime.progress import Progress
 from weald.runtime.threads import blocks
 
-ROWS_CHANGED = "The rows changed when they were computed again. Write them to Parquet first."
+_ROWS_CHANGED = "The rows changed when they were computed again. Write them to Parquet first."
 
 _BYTES_PER_CELL = 24
 """What a worker needs for a cell of a whole table: the cell, its float, and a learner's copies and codes."""
@@ -151,7 +151,7 @@ class ClusterPieces(Pieces):
         return self._store.joined(_whole_table, (joined, self.source, int(self.starts[-1])))
 
     def _check_room(self) -> None:
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = ask_scheduler(self.client, "identity", n_workers=-1)["workers"].values()
         for worker in workers:
             needed = int(self.starts[-1]) * len(self.names) * _BYTES_PER_CELL * worker["nthreads"]
             if 0 < (worker["memory_limit"] or 0) < needed:
@@ -162,19 +162,9 @@ class ClusterPieces(Pieces):
                 )
 
 
-class Task:
+class _Errand:
     """Dask would look inside a partial function or a record for things to compute. This it leaves alone."""
 
-    def __init__(self, job: Job[Any], source: Source, n_rows: int) -> None:
-        self.job, self.source, self.n_rows = job, source, n_rows
-
-    def __call__(self, part: Any) -> Any:
-        if len(part) != self.n_rows:
-            raise DataError(ROWS_CHANGED)
-        return self.job(_as_table(part, self.source))
-
-
-class _Errand:
     def __init__(self, item: Any, source: Source) -> None:
         self.item, self.source = item, source
 
@@ -216,7 +206,7 @@ def _likeness(part: Any) -> _Likeness:
 
 def _checked_table(part: Any, source: Source, expected: _Likeness) -> Table:
     if _likeness(part) != expected:
-        raise DataError(ROWS_CHANGED)
+        raise DataError(_ROWS_CHANGED)
     return _as_table(part, source)
 
 
@@ -236,7 +226,7 @@ def _whole_table(columns: Any, source: Source, n_rows: int) -> Table:
     if columns is None:
         return Table([], n_rows, [].__getitem__, source=source)
     if len(columns) != n_rows:
-        raise DataError(ROWS_CHANGED)
+        raise DataError(_ROWS_CHANGED)
     return _as_table(columns, source)
 
 

@@ -20,7 +20,7 @@ from weald.runtime.threads import checkpoint, thread_count
 Result = TypeVar("Result")
 
 _TIME_LIMIT = "30 minutes"
-_SECONDS_WITHOUT_WORKERS = 60.0
+_SECONDS_FOR_THE_SCHEDULER = 60.0
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
@@ -67,18 +67,31 @@ def time_limit() -> float:
 
 def workers_of(client: Any) -> dict[str, int]:
     """Each worker's number of threads, by address. With none, it waits a while for one to start."""
-    limit = min(time_limit(), _SECONDS_WITHOUT_WORKERS)
+    limit = min(time_limit(), _SECONDS_FOR_THE_SCHEDULER)
     deadline = time.monotonic() + limit
-    while True:
-        try:
-            workers: dict[str, int] = client.nthreads(callback_timeout=limit)
-        except (OSError, AttributeError) as error:  # A client that has closed has no scheduler.
-            raise ClusterError("The Dask scheduler does not answer. Check that it is running.") from error
-        if workers:
-            return workers
+    while not (workers := dict(ask_scheduler(client, "ncores"))):
         if time.monotonic() > deadline:
             raise ClusterError(f"The cluster has had no workers for {limit:g} seconds. Start some.")
         time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return workers
+
+
+def ask_scheduler(client: Any, question: str, **keywords: Any) -> Any:
+    """The client's own methods for these questions would wait for ever."""
+    _check_connected(client)
+    limit = min(time_limit(), _SECONDS_FOR_THE_SCHEDULER)
+    try:
+        return client.sync(getattr(client.scheduler, question), **keywords, callback_timeout=limit)
+    except (OSError, AttributeError, RuntimeError) as error:  # The last two if the client closes meanwhile.
+        raise ClusterError("The Dask scheduler does not answer. Check that it is running.") from error
+
+
+def _check_connected(client: Any) -> None:
+    if client.status != "running":
+        raise ClusterError(
+            "The Dask client has been closed, or has lost its scheduler, so the rows are out of reach. "
+            "Start another, and give the data again."
+        )
 
 
 def patiently(attempt: Callable[[float], Result], check: Callable[[], object]) -> Result:
@@ -109,20 +122,20 @@ def results_of(client: Any, tasks: Sequence[Any], progress: Progress | None = No
 
 def result_of(client: Any, future: Any, check: Callable[[], object] | None = None) -> Any:
     wait_for(client, future, check)
-    with _explaining_losses():
+    with _explaining_losses(client):
         return future.result(time_limit())
 
 
 def wait_for(client: Any, future: Any, check: Callable[[], object] | None = None) -> None:
     """Until a task is done, leaving its result on its worker. Its error is raised here."""
-    with _explaining_losses():
-        patiently(partial(distributed.wait, future), check or partial(workers_of, client))
-        if future.status == "error":
+    with _explaining_losses(client):
+        patiently(future.exception, check or partial(workers_of, client))
+        if future.status in ("error", "cancelled"):
             future.result(time_limit())
 
 
 @contextlib.contextmanager
-def _explaining_losses() -> Iterator[None]:
+def _explaining_losses(client: Any) -> Iterator[None]:
     try:
         yield
     except KilledWorker as error:
@@ -131,16 +144,18 @@ def _explaining_losses() -> Iterator[None]:
             "smaller partitions."
         ) from error
     except (CancelledError, TimeoutError) as error:
+        _check_connected(client)
         raise ClusterError(
-            "The cluster has lost data that it cannot make again, or has shut down. Rows that were scattered "
-            "are lost with their worker; rows that are read from files are not."
+            "The cluster has lost data that it cannot make again, or cannot reach them. Rows that were "
+            "scattered are lost with their worker; rows that are read from files are not."
         ) from error
 
 
 @contextlib.contextmanager
 def holding(client: Any, tasks: Sequence[Any]) -> Iterator[list[Any]]:
     """The futures of delayed tasks. Their memory is freed on leaving, even if a traceback refers to them."""
-    # Outcomes and weights travel inside tasks, where the scheduler keeps them to repeat lost work.
+    _check_connected(client)
+    # Models and arrays from this process travel inside tasks, where the scheduler keeps them for lost work.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         futures = client.compute(list(tasks)) if tasks else []
     try:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from dask import delayed
 
-from weald.cluster.pieces import ClusterPieces, Task
+from weald.cluster.pieces import ClusterPieces
 from weald.cluster.session import results_of, workers_of
 from weald.data.pieces import Job, Result
 from weald.data.source import Source
@@ -40,7 +40,7 @@ def each_block(client: Any, job: Job[Result], tables: Iterator[Table]) -> Iterat
     while wave := list(islice(tables, sum(workers_of(client).values()))):
         tasks = []
         for table in wave:
-            tasks.append(delayed(Task(job, table.source.from_row(first_row), table.n_rows))(_sent(table)))
+            tasks.append(delayed(partial(_on_block, job, table.source.from_row(first_row)))(_sent(table)))
             first_row += table.n_rows
         yield from zip(results_of(client, tasks), wave, strict=True)
 
@@ -55,6 +55,10 @@ def predict_partitions(frame: Any, predict: Callable[[Table], Any], reading: Rea
         for number, part in enumerate(frame.to_delayed())
     ]
     return dask.array.concatenate(chunks, allow_unknown_chunksizes=True)
+
+
+def _on_block(job: Job[Result], source: Source, block: Any) -> Result:
+    return job(replace(to_table(block), source=source))
 
 
 def _sent(table: Table) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.arrays import Bools, Ints
 from weald.data.columns import Column
-from weald.data.dataset import SAMPLED_ROWS, Dataset
+from weald.data.dataset import Dataset
 from weald.data.levels import want_for
 from weald.data.outcome import WANT_FOR_TASK, learn_outcome, outcome_notes, settled
 from weald.data.predictors import read_predictors
@@ -122,13 +122,14 @@ def read_marks(problem: Problem, given: Any, role: str) -> Bools:
 
 def sampled(problem: Problem) -> Problem:
     """A problem on a cluster, with some of its rows brought to this process."""
-    train, test = problem.train, problem.test
-    if max(len(train), len(test or ())) > SAMPLED_ROWS:
+    train, test = problem.train.sample(), problem.test.sample() if problem.test else None
+    if len(train) < len(problem.train) or len(test or ()) < len(problem.test or ()):
+        tested = f" and {len(test):,} test rows" if test else ""
         warn(
-            f"The rows of this fit are on a cluster, so explanations and pictures use at most "
-            f"{SAMPLED_ROWS:,} training rows and as many test rows, evenly spaced. For others, give data."
+            f"The rows of this fit are on a cluster, so explanations and pictures use {len(train):,} training "
+            f"rows{tested}, evenly spaced. To choose others, give them data."
         )
-    return replace(problem, train=train.sample(), test=test.sample() if test else None)
+    return replace(problem, train=train, test=test)
 
 
 def _marks_among(table: Table, given: Any, role: str, rows: Ints) -> Bools:

@@ -55,8 +55,11 @@ class Quantile(_RobustLoss):
     def name(self) -> str:
         return f"quantile:{self.level}"
 
+    def of_rows(self, y: Floats, raw: Floats) -> Floats:
+        return (self.level - (y <= raw)) * (y - raw)
+
     def total(self, target: Target, raw: Floats) -> float:
-        return float(np.sum(self.derivatives(target, raw)[0] * (target.y - raw)))
+        return float(np.sum(target.weight * self.of_rows(target.y, raw)))
 
     def derivatives(self, target: Target, raw: Floats) -> tuple[Floats, Floats]:
         return target.weight * (self.level - (target.y <= raw)), target.weight

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from weald.arrays import Floats
+from weald.learners.losses.robust import Quantile
+from weald.learners.losses.smooth import Tweedie
 from weald.learners.metrics.scored import Measure, Scored
 from weald.runtime.blas import dot
 
@@ -32,8 +34,7 @@ def r2(scored: Scored) -> Measure:
 
 
 def pinball_loss(scored: Scored) -> Measure:
-    residual, quantile = scored.data.y - scored.predicted, scored.quantile or 0.5
-    return scored.mean(residual * (quantile - (residual < 0)))
+    return scored.mean(Quantile(scored.quantile or 0.5).of_rows(scored.data.y, scored.predicted))
 
 
 def deviance(scored: Scored) -> Measure:
@@ -53,11 +54,4 @@ def deviance_r2(scored: Scored) -> Measure:
 def unit_deviance(y: Floats, mean: Floats, power: float) -> Floats:
     """Each row's deviance where the variance is the mean to `power`: 1 is Poisson, and 2 gamma."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        if power == 1:
-            half = np.where(y == 0, 0, y * np.log(y / mean)) - y + mean
-        elif power == 2:
-            half = y / mean - np.log(y / mean) - 1
-        else:
-            low, high = 1 - power, 2 - power
-            half = y**high / (low * high) - y * mean**low / low + mean**high / high
-    return np.asarray(2 * half)
+        return 2 * Tweedie(power).of_rows(y, np.log(mean))
