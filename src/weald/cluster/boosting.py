@@ -15,14 +15,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from weald.arrays import Floats
+from weald.arrays import Floats, Ints
 from weald.cluster.pieces import ClusterPieces
 from weald.cluster.session import ClusterError, holding, patiently, result_of, wait_for, workers_of
 from weald.cluster.shard import Report, ShardKeeper, code_piece, join_outsets
 from weald.cluster.store import Divided
 from weald.data.predictors import Predictors
-from weald.data.remote import piecewise, together
+from weald.data.remote import piecewise
 from weald.engine.trees import Trees
+from weald.engine.wide.bins import summarise_tallies
 from weald.engine.wide.coding import Coding, choose_coding
 from weald.engine.wide.layout import lay_out_parts
 from weald.engine.wide.state import Shard
@@ -135,11 +136,10 @@ class ClusterShards:
 
     def code(self, predictors: Predictors, max_bins: int | str | None, _: int) -> Self:
         """As `code_table`. The workers code their rows when the first run needs them."""
-        in_place = self._pieces.in_place(predictors)
         if max_bins is None:  # Every value would come to this process as the limit of a bin.
-            _check_codes(predictors, together(_count_values, piecewise(_distinct_values, in_place)))
+            _check_codes(predictors, _count_values(predictors))
         self._coding = choose_coding(predictors, max_bins, 1)
-        self._codes: Any = piecewise(code_piece, self._coding, in_place, 1)
+        self._codes: Any = piecewise(code_piece, self._coding, self._pieces.in_place(predictors), 1)
         self.columns = self._coding.columns
         _check_codes(predictors, self.columns["n_codes"] - 1)
         return self
@@ -235,19 +235,12 @@ def _common_rows(rows: range, piece: range) -> slice | None:
     return slice(start - piece.start, stop - piece.start) if start < stop else None
 
 
-def _distinct_values(predictors: Predictors) -> Any:
-    """A table of one row, so that those of all the pieces can be joined. A cell holds a column's values."""
-    values = np.empty((1, predictors.n_columns), object)
-    for j in range(predictors.n_columns):
-        values[0, j] = np.unique(predictors.column(j))[: MOST_CODES + 1]
-    return values
+def _count_values(predictors: Predictors) -> Ints:
+    columns = list(range(predictors.n_columns))
+    return np.array(list(summarise_tallies(predictors, columns, lambda tally: len(tally[0]), 1).values()))
 
 
-def _count_values(by_piece: Any) -> Any:
-    return np.array([np.count_nonzero(~np.isnan(np.unique(np.concatenate(cells)))) for cells in by_piece.T])
-
-
-def _check_codes(predictors: Predictors, n_bins: Any) -> None:
+def _check_codes(predictors: Predictors, n_bins: Ints) -> None:
     if n_bins.sum() > MOST_CODES:
         variable = predictors.schema.variables[n_bins.argmax()]
         remedy = "Exclude it, or pool its rare levels" if variable.has_levels else "Give max_bins=255"

@@ -20,7 +20,7 @@ from weald.cluster.session import ClusterError, ask_scheduler, holding, results_
 from weald.cluster.store import Divided, Given, Kept, Store, Whole
 from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
 from weald.data.predictors import Predictors
-from weald.data.remote import each_piece, piecewise
+from weald.data.remote import each_piece, piecewise, together
 from weald.data.source import Source
 from weald.data.table import Library, Table, is_dask, to_table
 from weald.errors import DataError
@@ -88,6 +88,12 @@ class ClusterPieces(Pieces):
         self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]
     ) -> list[Result]:
         return self._work_on(predictors, work, per_row).fetch()
+
+    def merged(
+        self, predictors: Predictors, work: Callable[..., Any], merge: Callable[..., Result], n_threads: int
+    ) -> Result:
+        results = self._work_on(predictors, work, ())
+        return together(merge, Whole(self._store, lambda: delayed(list(results.tasks().values()))), 1)
 
     def tasks_on(self, predictors: Predictors, work: Callable[..., Any], *per_row: Any) -> dict[range, Any]:
         """While `held`: the tasks of `by_piece`, each under the positions of its rows."""

@@ -51,6 +51,12 @@ class Pieces(ABC):
     ) -> list[Result]:
         """As `Predictors.by_piece`."""
 
+    def merged(
+        self, predictors: Predictors, work: Callable[..., Any], merge: Callable[..., Result], n_threads: int
+    ) -> Result:
+        """`merge(results, n_threads)`, for results of `by_piece` that are too large to leave a cluster."""
+        return merge(self.by_piece(predictors, work, n_threads, ()), n_threads)
+
     def as_table(self) -> Table:
         def fetch(j: int) -> Any:
             return self.each_column(methodcaller("fetch", 0), [self.names[j]])[0]

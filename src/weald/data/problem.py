@@ -108,7 +108,7 @@ def read_dataset(table: Table, layout: Layout, y: Any = None, **given: Any) -> D
         raise DataError(
             f"No row of {usable.name!r} has a class that the model knows: {listed(outcome.classes)}."
         )
-    if len(dataset) < np.count_nonzero(usable.mask):
+    if len(dataset) < usable.n_usable:
         warn(f"{usable.notes[-1]}.")
     return dataset
 
@@ -126,8 +126,8 @@ def sampled(problem: Problem) -> Problem:
     if len(train) < len(problem.train) or len(test or ()) < len(problem.test or ()):
         tested = f" and {len(test):,} test rows" if test else ""
         warn(
-            f"The rows of this fit are on a cluster, so explanations and pictures use {len(train):,} training "
-            f"rows{tested}, evenly spaced. To choose others, give them data."
+            f"The rows of this fit are on a cluster, so explanations and pictures use {len(train):,} "
+            f"training rows{tested}, evenly spaced. To choose others, give them data."
         )
     return replace(problem, train=train, test=test)
 

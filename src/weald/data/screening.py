@@ -18,7 +18,8 @@ _IDENTIFIER_NAME = re.compile(
 _FEWEST_ROWS = 20
 _SHARE_OF_OWN_LEVELS = 0.9
 _TRIAL_ROWS = 64
-_SLIGHT = re.compile(r"[\s\x00-\x1f]+|\.$")
+_APART = "\uffff"
+_SLIGHT = re.compile(rf"[\s\x00-\x1f]+|\.(?=$|{_APART})")
 
 
 def is_named_as_identifier(name: str) -> bool:
@@ -45,12 +46,12 @@ def numbers_the_rows(column: Column) -> bool:
 
 def lookalike_notes(name: str, levels: Sequence[Any]) -> list[str]:
     """A warning of levels that differ only in letter case, spacing, the form of letters, or a full stop."""
+    texts = [level for level in levels if isinstance(level, str)]
+    if len(set(_plain(_APART.join(texts)).split(_APART))) == len(texts):  # One pass settles most columns.
+        return []
     alike: dict[str, list[str]] = {}
-    for level in levels:
-        if isinstance(level, str):
-            alike.setdefault(_SLIGHT.sub("", unicodedata.normalize("NFKC", level).casefold()), []).append(
-                level
-            )
+    for text in texts:
+        alike.setdefault(_plain(text), []).append(text)
     groups = [" and ".join(map(repr, group[:3])) for group in alike.values() if len(group) > 1]
     if not groups:
         return []
@@ -67,6 +68,10 @@ def identifier_notes(left_out: Sequence[str], kept: Sequence[str]) -> list[str]:
         for names, sequel in zip((left_out, kept), sequels, strict=True)
         if names
     ]
+
+
+def _plain(text: str) -> str:
+    return _SLIGHT.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _are_distinct_whole_numbers(column: Column, rows: Ints) -> bool:

@@ -37,8 +37,9 @@ class UsableRows:
         self.target: Column = joined(Table.role, *self.located(y), "y", want)
         is_missing = across(self._rows, Column.is_missing, self.target)
         self.mask: Bools = np.ones_like(is_missing)
-        if table.source.empty_rows is not None:
+        if has_empty_rows := table.source.empty_rows is not None:
             self.mask = ~(across(self._rows, np.asarray, table.source.empty_rows) & is_missing)
+        self.n_usable = int(np.count_nonzero(self.mask)) if has_empty_rows else table.n_rows
         self.values: dict[str, Any] = {}
         self._leave_out(is_missing, f"without {self.name}")
         self._read_roles(given)
@@ -108,8 +109,8 @@ class UsableRows:
     def _leave_out(self, rows: Bools, reason: str) -> None:
         if count := int(np.count_nonzero(rows & self.mask)):
             self.notes.append(_left_out(count, reason))
-            self.mask = self.mask & ~rows
-        if not self.mask.any():
+            self.mask, self.n_usable = self.mask & ~rows, self.n_usable - count
+        if self.n_usable == 0:
             raise DataError("; ".join(["The data have no rows to use", *self.notes]) + ".")
 
 

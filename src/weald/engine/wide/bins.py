@@ -1,20 +1,22 @@
 """Choosing the bins of each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.data.predictors import Predictors
 from weald.engine.trees import midpoints
-from weald.runtime.threads import blocks, in_parallel
+from weald.runtime.threads import in_parallel
 
 USUAL_BINS = 255
 _EXACT_WHILE_TOTAL_IS = 8192
 _SAMPLE_ROWS = 100_000
 
+Summary = TypeVar("Summary")
 Tally = tuple[Floats, Ints]
 """The distinct values of a column, and how often each occurs."""
 
@@ -41,38 +43,38 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
         )
     most = USUAL_BINS if isinstance(max_bins, str) else max_bins
     columns = np.flatnonzero(~predictors.schema.is_category).tolist()
-    bins, tallies = _first_look(sample, columns, most, n_threads)
-    if (
-        max_bins == "auto"
-        and not bins
-        and sum(len(values) for values, _ in tallies.values()) <= _EXACT_WHILE_TOTAL_IS
-    ):
+    first_look = summarise_tallies(sample, columns, partial(_bins_if_many, most), n_threads)
+    bins = {j: found for j, found in first_look.items() if isinstance(found, Bins)}
+    tallies = {j: found for j, found in first_look.items() if not isinstance(found, Bins)}
+    n_values = sum(len(values) for values, _ in tallies.values())
+    if max_bins == "auto" and not bins and n_values <= _EXACT_WHILE_TOTAL_IS:
         most = _EXACT_WHILE_TOTAL_IS
     if is_sampled and most:  # Where there are few values, the sample may have missed a rare one.
-        tallies |= _tallies(predictors, [j for j in tallies if len(tallies[j][0]) <= most], n_threads)
-    bins |= zip(tallies, in_parallel(partial(_bins_of, most), tallies.values(), n_threads), strict=True)
+        few = [j for j, (values, _) in tallies.items() if len(values) <= most]
+        bins |= summarise_tallies(predictors, few, partial(_bins_of, most), n_threads)
+    rest = [j for j in tallies if j not in bins]
+    bins |= zip(rest, in_parallel(lambda j: _bins_of(most, tallies[j]), rest, n_threads), strict=True)
     return [
         bins.get(j) or Bins(np.arange(len(variable.levels), dtype=np.float64), is_exact=True)
         for j, variable in enumerate(variables)
     ]
 
 
-def _first_look(
-    sample: Predictors, columns: list[int], most: int | None, n_threads: int
-) -> tuple[dict[int, Bins], dict[int, Tally]]:
-    """The bins of the columns that have too many values to be exact, and the tallies of the others.
+def summarise_tallies(
+    predictors: Predictors, columns: list[int], summarise: Callable[[Tally], Summary], n_threads: int
+) -> dict[int, Summary]:
+    """A tally can be as long as its column, so it is summarised where it is made, and not kept."""
+    if predictors.pieces is None or not columns:
+        summaries = in_parallel(lambda j: summarise(_tally(predictors.column(j))), columns, n_threads)
+    else:
+        merge = partial(_summarise_merged, summarise)
+        summaries = predictors.pieces.merged(predictors.select(columns), _every_tally, merge, n_threads)
+    return dict(zip(columns, summaries, strict=True))
 
-    Columns in memory are taken a few at a time, since the large tallies would otherwise outweigh the codes.
-    """
-    bins, tallies = {}, {}
-    is_large = sample.pieces is None and len(sample) > _EXACT_WHILE_TOTAL_IS
-    for batch in blocks(len(columns), 2 * n_threads if is_large else max(1, len(columns))):
-        for j, tally in _tallies(sample, columns[batch], n_threads).items():
-            if most and len(tally[0]) > max(most, _EXACT_WHILE_TOTAL_IS):
-                bins[j] = _bins_of(most, tally)
-            else:
-                tallies[j] = tally
-    return bins, tallies
+
+def _bins_if_many(most: int | None, tally: Tally) -> Bins | Tally:
+    """The bins of a column that has too many values to be exact; or else its tally."""
+    return _bins_of(most, tally) if most and len(tally[0]) > max(most, _EXACT_WHILE_TOTAL_IS) else tally
 
 
 def _bins_of(most: int | None, tally: Tally) -> Bins:
@@ -83,17 +85,14 @@ def _bins_of(most: int | None, tally: Tally) -> Bins:
     return Bins(np.append(midpoints(values[last], values[last + 1]), np.inf), is_exact=False)
 
 
-def _tallies(predictors: Predictors, columns: list[int], n_threads: int) -> dict[int, Tally]:
-    if predictors.pieces is None or not columns:
-        tallies = in_parallel(lambda j: _tally(predictors.column(j)), columns, n_threads)
-    else:
-        by_piece = predictors.select(columns).by_piece(_every_tally, n_threads)
-        tallies = in_parallel(_merged, zip(*by_piece, strict=True), n_threads)
-    return dict(zip(columns, tallies, strict=True))
-
-
 def _every_tally(predictors: Predictors, n_threads: int) -> list[Tally]:
-    return list(_tallies(predictors, list(range(predictors.n_columns)), n_threads).values())
+    return in_parallel(lambda j: _tally(predictors.column(j)), range(predictors.n_columns), n_threads)
+
+
+def _summarise_merged(
+    summarise: Callable[[Tally], Summary], by_piece: Sequence[list[Tally]], n_threads: int
+) -> list[Summary]:
+    return in_parallel(lambda tallies: summarise(_merged(tallies)), zip(*by_piece, strict=True), n_threads)
 
 
 def _merged(tallies: Sequence[Tally]) -> Tally:
