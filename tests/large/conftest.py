@@ -36,8 +36,9 @@ def _cluster(frame):
 
 
 @pytest.fixture
-def client(_cluster):
-    """Three workers of one thread. One that an earlier test killed has been started again."""
+def client(_cluster, monkeypatch):
+    """Three workers of one thread, which share the rows however few. Any that a test killed is back."""
+    monkeypatch.setattr("weald.cluster.boosting.CELLS_PER_SHARD", 1)
     _cluster.wait_for_workers(3, timeout=60)
     return _cluster
 

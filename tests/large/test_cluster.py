@@ -201,7 +201,7 @@ def test_tune_spreads_its_candidates(client, frame):
 
 def test_a_table_that_does_not_fit_on_each_worker_is_refused(client, frame, monkeypatch):
     monkeypatch.setattr(pieces, "_BYTES_PER_CELL", 10**12)
-    with pytest.raises(weald.WealdError, match=r"whole table on every worker.*weald.boost divides the rows"):
+    with pytest.raises(weald.WealdError, match=r"whole table on a worker.*weald.boost divides the rows"):
         weald.compare(partitions(frame[:1000]), "cost", PREDICTORS, learners="glm")
 
 

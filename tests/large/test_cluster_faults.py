@@ -96,7 +96,7 @@ def test_a_scheduler_that_dies_is_an_error_then_and_afterwards(frame, before_cal
     try:
         with distributed.Client(scheduler_file=file, timeout=60) as own:
             own.wait_for_workers(1, timeout=60)
-            before_call("resume", 2, lambda _: scheduler.kill())
+            before_call("advance", 2, lambda _: scheduler.kill())
             for _ in range(2):
                 with pytest.raises(weald.WealdError, match="scheduler"):
                     fit()

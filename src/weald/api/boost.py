@@ -33,18 +33,10 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     """Fit gradient-boosted trees.
 
     Text columns are categories, and gaps need no filling. By default the number of trees is chosen on
-    held-out training rows, and the other settings follow the size of the data.
+    held-out training rows, and the other settings follow the size of the data. A Dask DataFrame is fitted on
+    the current cluster.
 
-    Parameters
-    ----------
-    data : path, table or array
-        A file, a folder of Parquet files, "example:NAME", a pandas, polars or Arrow table, or a 2-D array.
-        A Dask DataFrame is fitted on the current cluster.
-    y : str or array
-        The outcome's column, or its values.
-    x : list of str, optional
-        The predictors. Default: every column that has no other role.
-    {settings}
+    {parameters}
 
     Returns
     -------

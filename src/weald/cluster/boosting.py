@@ -11,14 +11,14 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from weald.arrays import Floats, Ints
 from weald.cluster.pieces import ClusterPieces
 from weald.cluster.session import ClusterError, holding, patiently, result_of, wait_for, workers_of
-from weald.cluster.shard import Report, ShardKeeper, code_piece, join_outsets
+from weald.cluster.shard import Report, Rounds, ShardKeeper, code_piece, join_outsets
 from weald.cluster.store import Divided
 from weald.data.predictors import Predictors
 from weald.data.remote import piecewise
@@ -33,6 +33,8 @@ from weald.runtime.threads import checkpoint, thread_count
 
 MOST_CODES = 2**18
 """Every code of every column is a cell of the histogram that is sent at each split."""
+CELLS_PER_SHARD = 2**20
+"""With less to do for each, messages take nearly all the time. A lone shard needs none within a round."""
 _MOST_LOSSES_IN_A_ROUND = 5
 
 
@@ -43,8 +45,9 @@ class _Lost(Exception):
 class _Crew:
     """The shards of one division of the rows: whole parts for each worker, in proportion to its threads."""
 
-    def __init__(self, client: Any, n_rows: int) -> None:
-        self.client, self._threads = client, workers_of(client)
+    def __init__(self, client: Any, n_rows: int, n_columns: int) -> None:
+        most_shards = max(1, n_rows * n_columns // CELLS_PER_SHARD)
+        self.client, self._threads = client, dict(itertools.islice(workers_of(client).items(), most_shards))
         starts = lay_out_parts(n_rows)
         shares = np.cumsum([0, *self._threads.values()]) / sum(self._threads.values())
         bounds = starts[np.round(shares * (len(starts) - 1)).astype(np.int64)].tolist()
@@ -155,7 +158,7 @@ class ClusterShards:
     def crew(self) -> _Crew:
         with self._lock:
             if self._crew is None:
-                crew = _Crew(self._pieces.client, len(self._codes))
+                crew = _Crew(self._pieces.client, len(self._codes), len(self.columns))
                 try:
                     crew.take_up(self._coding, self._codes, self._n_jobs)
                 except BaseException:
@@ -191,21 +194,24 @@ class _ClusterRun:
         return scores
 
     def advance(self, n_rounds: int) -> Iterator[list[float]]:
-        for _ in range(n_rounds):
-            trees, held_loss = self._next_round()
+        while n_rounds > 0:
+            trees, held_loss = self._next_rounds(n_rounds)
             self._trees += trees
+            n_rounds -= len(held_loss)
             yield held_loss
 
     def take_trees(self) -> list[Trees]:
         trees, self._trees = self._trees, []
         return trees
 
-    def _next_round(self) -> tuple[list[Trees], list[float]]:
+    def _next_rounds(self, most: int) -> Rounds:
         for _ in range(_MOST_LOSSES_IN_A_ROUND):
             try:
                 if (crew := self._shards.crew()) is not self._crew:
                     self._crew = crew
                     self._reports = self._shards.begin(crew, self._number, self._recipe, self._outset()())
+                if len(crew.rows) == 1:
+                    return cast(Rounds, crew.call_all("advance", self._number, most)[0])
                 while True:
                     self._reports = crew.call_all("resume", self._number, _totals(self._reports))
                     if self._reports[0].finished:

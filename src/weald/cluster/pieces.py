@@ -162,7 +162,7 @@ class ClusterPieces(Pieces):
             needed = int(self.starts[-1]) * len(self.names) * _BYTES_PER_CELL * worker["nthreads"]
             if 0 < (worker["memory_limit"] or 0) < needed:
                 raise ClusterError(
-                    f"This needs the whole table on every worker, about {format_bytes(needed)} each, and one "
+                    f"This needs the whole table on a worker, about {format_bytes(needed)}, and one "
                     f"has {format_bytes(worker['memory_limit'])}. Use fewer columns or rows, or workers with "
                     "more memory for each thread. weald.boost divides the rows, and has no such limit."
                 )

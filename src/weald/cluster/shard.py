@@ -4,8 +4,10 @@ The loop pauses whenever it needs sums over all the rows. Every shard gets the s
 finds the same splits, and none has to be told them.
 """
 
+import time
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import distributed
@@ -21,13 +23,17 @@ from weald.learners.boosting.run import Outset, Recipe, Run
 from weald.learners.boosting.state import shared_sums
 
 Sums = list[NDArray[Any]]
+Rounds = tuple[list[Trees], list[float]]
+"""The trees of some rounds, and the held rows' loss after each."""
+
+_SECONDS_ALONE = 0.2
 
 
 class Report(NamedTuple):
-    """A shard's share of the next sums. The first adds the trees and held loss of a round just ended."""
+    """A shard's share of the next sums. The first adds any round that has just ended."""
 
     sums: Sums
-    finished: tuple[list[Trees], list[float]] | None
+    finished: Rounds | None
 
 
 def code_piece(coding: Coding, predictors: Predictors, n_threads: int) -> list[Bytes]:
@@ -63,20 +69,24 @@ class ShardKeeper:
         self._runs = {other: run for other, run in self._runs.items() if other in others}
         outset = distributed.get_worker().data[outset_key]
         run = Run(self._table, recipe, outset, self._n_threads, shard=self._shard)
-        reports = (
-            _shard_reports(run, tells_trees=self._shard.first_row == 0) if self._shard else _whole_rounds(run)
-        )
-        self._runs[number] = run, reports
-        return next(reports)
+        self._runs[number] = run, (reports := _reports(run, self._shard))
+        return next(reports) if self._shard else Report([], None)
 
     def resume(self, number: int, totals: Sums) -> Report:
         return self._runs[number][1].send(totals)
+
+    def advance(self, number: int, most_rounds: int) -> Rounds:
+        """In place of `resume`, for the only shard: as many rounds as fit in a moment."""
+        run, held_loss, deadline = self._runs[number][0], list[float](), time.monotonic() + _SECONDS_ALONE
+        while not held_loss or (len(held_loss) < most_rounds and time.monotonic() < deadline):
+            held_loss += chain.from_iterable(run.advance(1))
+        return run.take_trees(), held_loss
 
     def scores(self, number: int) -> NDArray[Any]:
         return self._runs[number][0].scores
 
 
-def _shard_reports(run: Run, tells_trees: bool) -> Generator[Report, Sums, None]:
+def _reports(run: Run, shard: Any) -> Generator[Report, Sums, None]:
     """It goes straight on to the next round's first pause, which leaves the scores alone and saves a trip."""
     finished = None
     while True:
@@ -85,14 +95,7 @@ def _shard_reports(run: Run, tells_trees: bool) -> Generator[Report, Sums, None]
             held_loss += losses
             if run.state.awaits_sums:
                 sums = shared_sums(run.state)
-                totals, finished = (yield Report(sums, finished if tells_trees else None)), None
+                totals, finished = (yield Report(sums, finished if shard.first_row == 0 else None)), None
                 for own, total in zip(sums, totals, strict=True):
                     own[...] = total
         finished = run.take_trees(), held_loss
-
-
-def _whole_rounds(run: Run) -> Generator[Report, Sums, None]:
-    yield Report([], None)
-    while True:
-        held_loss = [loss for losses in run.advance(1) for loss in losses]
-        yield Report([], (run.take_trees(), held_loss))

@@ -128,7 +128,7 @@ def _read_column(table: Table, name: str, choice: Choice, training: Ints) -> tup
     variable = Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
     is_identifier = screening.is_identifier(column, len(levels), training)
     is_serial = not (is_identifier or choice.are_listed) and screening.numbers_the_rows(column)
-    is_single = column.values.dtype == np.float32
+    is_single = len(levels) < 2**24 if column.has_levels else np.can_cast(column.exact.dtype, np.float32)
     return column, _Survey(variable, is_identifier, is_serial, is_single, column.notes)
 
 
