@@ -26,6 +26,8 @@ from weald.runtime.threads import thread_count
 from weald.settings.base import Settings
 from weald.settings.reading import NewRows
 
+_ROWS_WORTH_COMPARING = 200
+
 
 class Predicting(Result, Generic[P, D]):
     """A learner's subclass sets `kind`, `record_type` and `options_type`, and defines `_fit`.
@@ -166,7 +168,10 @@ class Predicting(Result, Generic[P, D]):
         if classes is None:
             return inverse_link(self._fitted.predictor.link, raw)
         shares = self._probabilities(raw)
-        return classes.take(shares[:, 1] > shares[:, 0] if len(classes) == 2 else shares.argmax(axis=1))
+        is_long_and_binary = (
+            raw.ndim == 1 and len(raw) > _ROWS_WORTH_COMPARING
+        )  # argmax is slow on short rows.
+        return classes.take(shares[:, 1] > shares[:, 0] if is_long_and_binary else shares.argmax(axis=1))
 
     def _probabilities(self, raw: Floats) -> Floats:
         outcome = self._fitted.layout.outcome

@@ -64,7 +64,7 @@ class Adapter(BaseEstimator):
         return self.model_._fitted.predictor.influence(len(self.model_.predictors)) / 100
 
     def _fit(self, X: Data, y: Any, **roles: Any) -> Self:
-        table = to_table(_checked_rows(X))
+        table = to_table(X if _has_names(X) else _checked_array(X))
         table.check_alignment(y, "y")
         roles = {role: _sized(values) for role, values in roles.items()}
         outcome, settings = self._checked_outcome(table, y), self._keywords()
@@ -102,8 +102,10 @@ class Adapter(BaseEstimator):
         if not hasattr(self, "model_"):  # The check itself takes longer than predicting a row.
             check_is_fitted(self)
         self.model_.n_jobs = self.n_jobs
-        X = _checked_rows(X, fewest_rows=0)
-        if not (isinstance(X, dict) or hasattr(type(X), "columns")) and X.shape[1] != self.n_features_in_:
+        if _has_names(X):
+            return X
+        X = _checked_array(X, fewest_rows=0)
+        if X.shape[1] != self.n_features_in_:
             raise DataError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
@@ -150,10 +152,13 @@ def _sized(values: Any) -> Any:
     return np.asarray(values) if hasattr(values, "__array__") and not hasattr(values, "__len__") else values
 
 
-def _checked_rows(X: Data, fewest_rows: int = 1) -> Data:
+def _has_names(X: Data) -> bool:
+    return not isinstance(X, np.ndarray) and (isinstance(X, dict) or hasattr(type(X), "columns"))
+
+
+def _checked_array(X: Data, fewest_rows: int = 1) -> Data:
     """An array that weald would refuse gets scikit-learn's own message, which its users know."""
-    is_a_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c"
-    if is_a_matrix or isinstance(X, dict) or hasattr(type(X), "columns"):
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c":
         return X
     return check_array(
         np.array(X, object) if isinstance(X, list) and np.asarray(X).dtype.kind == "U" else X,

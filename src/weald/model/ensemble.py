@@ -12,7 +12,7 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
-from weald.model.few_rows import Scorer, score_few_rows
+from weald.model.few_rows import scorer_of
 from weald.model.links import Link
 from weald.model.replay import Replay, can_replay
 from weald.model.walk import add_by_walking, routes_of
@@ -73,13 +73,8 @@ class Ensemble:
     def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
         if "scorer" not in self._prepared:
             routes = routes_of(self.trees, schema.is_category)
-            self._prepared["scorer"] = Scorer(
-                routes=routes, tree_output=self.tree_output, base=self.base, divisor=self._divisor
-            )
-        n_outputs = len(self.base)
-        raw = np.zeros(len(rows) * n_outputs)
-        score_few_rows(self._prepared["scorer"], rows, raw)
-        return raw if n_outputs == 1 else raw.reshape(-1, n_outputs)
+            self._prepared["scorer"] = scorer_of(routes, self.tree_output, self.base, self._divisor)
+        return self._prepared["scorer"](rows)
 
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""

@@ -3,6 +3,10 @@
 Each call from Python and each array costs a tenth of the whole, so one kernel gives the finished raw scores.
 """
 
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
 import numpy as np
 
 from weald.arrays import Floats, Ints32
@@ -13,7 +17,7 @@ from weald.runtime.simd import load
 from weald.runtime.structs import Struct
 
 
-class Scorer(Struct):
+class _Model(Struct):
     """An `Ensemble` as the kernel takes it. It copies nothing."""
 
     routes: Routes
@@ -22,13 +26,29 @@ class Scorer(Struct):
     divisor: float
 
 
+def scorer_of(
+    routes: Routes, tree_output: Ints32, base: Floats, divisor: float
+) -> Callable[[Floats], Floats]:
+    """A function from C-ordered float64 rows to their raw scores."""
+    model, n_outputs = _Model(routes=routes, tree_output=tree_output, base=base, divisor=divisor), len(base)
+    # Numba would take a microsecond at every call to work out the types.
+    score = cast(Any, _score).compile((numba.typeof(model), numba.float64[:, ::1], numba.float64[::1]))
+
+    def raw_scores(rows: Floats) -> Floats:
+        raw = np.zeros(len(rows) * n_outputs)
+        score(model, rows, raw)
+        return raw if n_outputs == 1 else raw.reshape(-1, n_outputs)
+
+    return raw_scores
+
+
 @kernel
-def score_few_rows(scorer: Scorer, rows: Floats, raw: Floats) -> None:
+def _score(model: _Model, rows: Floats, raw: Floats) -> None:
     """`raw` starts as zeros. It is flat, with a row's outputs side by side."""
-    routes, n_outputs = scorer.routes, len(scorer.base)
+    routes, n_outputs = model.routes, len(model.base)
     nodes, width = scratch(), routes.leaf_values.shape[1]
-    for first in range(0, len(scorer.tree_output), TREES_TOGETHER):
-        outputs = scorer.tree_output[first : first + TREES_TOGETHER]
+    for first in range(0, len(model.tree_output), TREES_TOGETHER):
+        outputs = model.tree_output[first : first + TREES_TOGETHER]
         for row in range(len(rows)):
             walk_one_row(routes, first, rows[row], nodes[: len(outputs)])
             for tree in range(len(outputs)):
@@ -37,4 +57,4 @@ def score_few_rows(scorer: Scorer, rows: Floats, raw: Floats) -> None:
                     raw[np.uint64(place + k)] += load(routes.leaf_values, leaf * width + k)
     for row in range(len(rows)):
         for k in range(n_outputs):
-            raw[row * n_outputs + k] = raw[row * n_outputs + k] / scorer.divisor + scorer.base[k]
+            raw[row * n_outputs + k] = raw[row * n_outputs + k] / model.divisor + model.base[k]
