@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 from unittest import mock
 
@@ -25,8 +26,9 @@ EVERY_ROW = ["--refit", "--subsample", 1]  # So that the first split can be chec
 
 
 def run(arguments):
-    if wanted("cluster", arguments):
-        on_a_cluster(10_000_000, arguments.repeats)
+    fits = {"weald": fit_weald, "lightgbm.dask": fit_lightgbm, "xgboost.dask": fit_xgboost}
+    if chosen := {name: fit for name, fit in fits.items() if wanted(f"cluster {name}", arguments)}:
+        on_a_cluster(10_000_000, arguments.repeats, chosen)
     if wanted("memory", arguments):
         from_a_file(50_000_000)
 
@@ -64,36 +66,39 @@ def fit_xgboost(frame, trees=WORK.trees):
     return lambda X: np.column_stack([1 - (p := booster.inplace_predict(X)), p])
 
 
-def on_a_cluster(n_rows, repeats):
+def on_a_cluster(n_rows, repeats, fits):
     """Two workers of one thread, which already hold the rows."""
     import dask.dataframe as dd
     import distributed
 
     from weald.cluster.session import connected
 
-    fits = {"weald": fit_weald, "lightgbm.dask": fit_lightgbm, "xgboost.dask": fit_xgboost}
     test = piece(10**6)
     with connected(None, 2):
-        small = dd.from_pandas(test[:20_000], 2).persist()
+        small = dd.from_pandas(test[:100_000], 2).persist()
         for fit in fits.values():
             fit(small, 2)  # Load the libraries and the kernels.
         frame = dd.from_map(piece, range(n_rows // ROWS_PER_PIECE), meta=test[:0]).persist()
         distributed.wait(frame)
         seconds, models = race({name: lambda fit=fit: fit(frame) for name, fit in fits.items()}, repeats)
-        traffic = traffic_per_tree(frame)
-    print_header(
-        f"{n_rows:,} × 28, {WORK.trees} trees of {WORK.leaves} leaves",
-        "seconds",
-        "times weald's",
-        "test log loss",
-    )
-    for name, predict in models.items():
-        loss = log_loss(test["y"].to_numpy(), predict(test.drop(columns="y")))
-        print_row(name, seconds[name], seconds[name] / seconds["weald"], f"{loss:.4f}")
-    print()
-    print_header("for each tree", "round trips", "MB from a worker", "MB to a worker", "seconds")
-    print_row("weald", *traffic)
-    print()
+        print_header(
+            f"{n_rows:,} × 28, {WORK.trees} trees of {WORK.leaves} leaves", "seconds", "test log loss"
+        )
+        for name, predict in models.items():
+            loss = log_loss(test["y"].to_numpy(), predict(test.drop(columns="y")))
+            print_row(name, seconds[name], f"{loss:.4f}")
+        if "weald" in fits:
+            print()
+            print_header(
+                "for each tree",
+                "round trips",
+                "MB from a worker",
+                "MB to a worker",
+                "seconds",
+                "driver's CPU",
+            )
+            print_row("weald", *traffic_per_tree(frame))
+            print(f"\nThe driver's peak memory, with the scheduler's: {driver_peak(frame) / 1e6:.1f} MB\n")
 
 
 def traffic_per_tree(frame, trees=5):
@@ -102,18 +107,27 @@ def traffic_per_tree(frame, trees=5):
     call, trips = _Crew.call, []
 
     def measured(crew, method, arguments):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         answers = call(crew, method, arguments)
         if method == "resume":
-            seconds = time.perf_counter() - start
-            trips.append(
-                [1, len(pickle.dumps(answers[0])) / 1e6, len(pickle.dumps(arguments[0])) / 1e6, seconds]
-            )
+            seconds = [time.perf_counter(), time.process_time()] - start
+            megabytes = [len(pickle.dumps(message)) / 1e6 for message in (answers[0], arguments[0])]
+            trips.append([1, *megabytes, *seconds])
         return answers
 
     with mock.patch.object(_Crew, "call", measured):
         fit_weald(frame, trees)
     return (np.sum(trips, axis=0) / trees).tolist()
+
+
+def driver_peak(frame):
+    """The bytes that a fit allocates in this process, arrays and messages included."""
+    tracemalloc.start()
+    try:
+        fit_weald(frame, 1)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def from_a_file(n_rows):

@@ -102,6 +102,9 @@ class UsableRows:
         values = {role: values[rows] for role, values in self.values.items()}
         if "weight" in values:
             values["weight"] = relative(values["weight"])
+        if self.table.pieces is not None:  # Such a table is large, and no kernel takes these two.
+            rows = rows.astype(np.int32)
+            values |= {"groups": values["groups"].astype(np.int32)} if "groups" in values else {}
         if self._in_place or len(rows) < self.table.n_rows:
             predictors = predictors.take(rows)
         return Dataset(predictors, outcome, y[rows], self._rows[rows] if self._in_place else rows, **values)

@@ -36,11 +36,7 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
     """`max_bins` is a number, None for exact bins, or "auto": exact while they are few in all."""
     variables = predictors.schema.variables
     is_sampled = max_bins is not None and len(predictors) > _SAMPLE_ROWS
-    sample = predictors
-    if is_sampled:
-        sample = predictors.take(
-            np.sort(np.random.default_rng(0).choice(len(predictors), _SAMPLE_ROWS, False))
-        )
+    sample = predictors.take(_sampled_rows(len(predictors))) if is_sampled else predictors
     most = USUAL_BINS if isinstance(max_bins, str) else max_bins
     columns = np.flatnonzero(~predictors.schema.is_category).tolist()
     first_look = summarise_tallies(sample, columns, partial(_bins_if_many, most), n_threads)
@@ -58,6 +54,12 @@ def choose_bins(predictors: Predictors, max_bins: int | str | None, n_threads: i
         bins.get(j) or Bins(np.arange(len(variable.levels), dtype=np.float64), is_exact=True)
         for j, variable in enumerate(variables)
     ]
+
+
+def _sampled_rows(n_rows: int) -> Ints:
+    """One at random from each of many equal runs, which takes no memory for the other rows."""
+    ends = np.arange(_SAMPLE_ROWS + 1) * n_rows // _SAMPLE_ROWS
+    return np.random.default_rng(0).integers(ends[:-1], ends[1:])
 
 
 def summarise_tallies(
