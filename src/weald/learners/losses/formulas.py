@@ -33,8 +33,10 @@ def derive(
             store(residual, row, load(weight, row) * (load(y, row) - load(scores, row)))
             store(hessian, row, load(weight, row))
     elif formula == LOGISTIC:
+        for row in range(start, stop):  # Two short loops overlap more rows than one long one.
+            store(hessian, row, exp(-load(scores, row)))
         for row in range(start, stop):
-            odds_against = exp(-load(scores, row))
+            odds_against = load(hessian, row)
             positive = 1 / (1 + odds_against)
             negative = odds_against * positive
             store(residual, row, load(weight, row) * (negative if load(y, row) > 0 else -positive))
