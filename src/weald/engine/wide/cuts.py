@@ -137,8 +137,7 @@ def _score_cuts(
         (total_hessian_count & count_mask) - grower.min_leaf_rows,
         skipped_hessian_count & count_mask,
     )
-    first = _entries_under(sums, count_mask, n_skipped + fewest)
-    stop = _entries_under(sums, count_mask, n_skipped + most + 1)
+    first, stop = _entries_between(sums, count_mask, n_skipped + fewest, n_skipped + most)
     if seed != _EVERY_CUT and first < stop:
         first += below(stop - first, seed, 0)
         stop = first + 1
@@ -168,11 +167,12 @@ def _score_cuts(
 
 
 @inlined
-def _entries_under(sums: Ints, count_mask: int, n_rows: int) -> int:
-    """How many entries have a cumulative count under `n_rows`."""
-    low, size = 0, len(sums)
+def _entries_between(sums: Ints, count_mask: int, fewest: int, most: int) -> tuple[int, int]:
+    """The range of entries whose cumulative count is from `fewest` to `most`, by two bisections in step."""
+    first, stop, size = 0, 0, len(sums) + 1
     while size > 1:
         half = size >> 1
-        low += half & -int64(load(sums, 2 * (low + half) - 1) & count_mask < n_rows)
+        first += half & -int64(load(sums, 2 * (first + half) - 1) & count_mask < fewest)
+        stop += half & -int64(load(sums, 2 * (stop + half) - 1) & count_mask <= most)
         size -= half
-    return low + int64(load(sums, 2 * low + 1) & count_mask < n_rows)
+    return first, stop

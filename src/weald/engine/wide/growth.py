@@ -21,8 +21,6 @@ from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.numerics import EXACT_BITS
 from weald.runtime.simd import bits_float, float_bits
 
-_ROWS_TO_TALLY_BY_PART = 2000
-"""For each thread. With fewer rows, merging the threads' tallies costs more than sharing them saves."""
 _NOT_SEARCHED = -1.0
 
 
@@ -55,10 +53,7 @@ def _scale_for(bound: float, bits: int) -> float:
 
 @inlined
 def _is_worth_tallying_by_part(grower: Grower, n_rows: int) -> bool:
-    if grower.is_shard or grower.sparse.is_used:
-        return True
-    has_parts = 1 < grower.n_threads <= 2 * len(grower.part_cells)
-    return has_parts and n_rows > _ROWS_TO_TALLY_BY_PART * grower.n_threads
+    return n_rows >= grower.rows_to_tally_by_part
 
 
 @subkernel

@@ -17,6 +17,8 @@ NONE = -1
 _PART_SIZES = (2048, 4), (8192, 16), (16384, 64), (65536, 2**31)
 """Parts may have as few rows as this, while there are no more of them than that."""
 _HISTOGRAM_BYTES = 2**30
+_ROWS_WORTH_A_CELL = 0.6
+"""Merging the tallies of a cell takes about as long as fetching so many rows twice."""
 _CODES_WORTH_A_SLOT = 100
 """Tallying a slot in a typical small node takes about as long as searching so many codes."""
 
@@ -87,6 +89,13 @@ def widest_slabs(slabs: Records, most_slots: int) -> Records:
         (0, 0, first, min(most_slots, n_slots - first), True) for first in range(0, n_slots, most_slots)
     ]
     return np.concatenate([np.array(joined, SLAB), stored[stored["n_slots"] == 0]])
+
+
+def rows_to_tally_by_part(layout: Layout, n_rows: int, n_threads: int) -> int:
+    """Threads that take parts must merge their tallies, and threads that take slabs all fetch every row."""
+    if not 1 < n_threads <= 2 * len(lay_out_parts(n_rows)):
+        return n_rows + 1
+    return int(_ROWS_WORTH_A_CELL * layout.tally_start[-1])
 
 
 def _lay_out_slabs(table: CodedTable, n_threads: int) -> tuple[Records, Ints]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from weald.arrays import Bools, Bytes, Floats, Ints, Ints32, Records, Unsigned32
 from weald.engine.wide.coding import SLOTS_PER_SLAB, SLOTS_PER_WORD, CodedTable
-from weald.engine.wide.layout import lay_out_columns, lay_out_parts, widest_slabs
+from weald.engine.wide.layout import lay_out_columns, lay_out_parts, rows_to_tally_by_part, widest_slabs
 from weald.engine.wide.sparse import NOT_SPARSE, SparseRows, sparse_rows
 from weald.runtime.structs import Struct, aligned_zeros
 
@@ -117,6 +117,7 @@ class Grower(Struct):
     part_start: Ints
     slabs: Records
     slabs_by_part: Records
+    rows_to_tally_by_part: int
     slab_columns: Ints
     slot_start: Ints
     tally_start: Ints
@@ -211,6 +212,9 @@ def new_grower(
         is_constrained=bool(rules.directions.any()),
         count_bits=n_rows.bit_length(),
         part_start=part_start,
+        rows_to_tally_by_part=0
+        if shard or sparse.is_used
+        else rows_to_tally_by_part(layout, table.n_rows, n_threads),
         slabs_by_part=widest_slabs(layout.slabs, table.n_slots if sparse.is_used else SLOTS_PER_SLAB),
         cells=aligned_zeros((table.n_rows, 2), np.int64),
         part_cells=np.zeros((len(part_start) - 1, 2), np.int64),
