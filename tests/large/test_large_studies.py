@@ -96,11 +96,11 @@ def test_workers_killed_while_boosting_and_while_calibrating_cost_only_time(
     def study(data):
         return weald.propensity(data, "admitted", FEW, max_estimators=8, max_leaf_nodes=2, calibrate=0.01)
 
-    def map_after_a_loss(holdings, work, *each):
+    def map_after_a_loss(holdings, work, *each, **keywords):
         if each and isinstance(each[0], studies._OnWorkers) and next(steps) == 1:
             (worker, *_), *_ = client.who_has(holdings.things[:1]).values()
             os.kill(process_of(client, worker), signal.SIGKILL)
-        return plain_map(holdings, work, *each)
+        return plain_map(holdings, work, *each, **keywords)
 
     plain_map, steps = studies._OnWorkers.map, itertools.count()
     monkeypatch.setattr(studies._OnWorkers, "map", map_after_a_loss)

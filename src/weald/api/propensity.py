@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from weald.analysis.propensity.effects import Response, estimate_effects
-from weald.analysis.propensity.records import Balance, Effects, Period
+from weald.analysis.propensity.records import Effects
 from weald.analysis.propensity.sensitivity import Perturbations, typical_factors
 from weald.analysis.propensity.site import Site
 from weald.analysis.propensity.study import conduct
@@ -17,6 +16,7 @@ from weald.api.large import left_in_place
 from weald.api.picturing import StudyPicturing
 from weald.api.signature import with_settings
 from weald.api.study_data import StudyData, read_study
+from weald.api.study_tables import Columns, as_rows, balance_columns, influence_columns, overview_columns
 from weald.api.treatment_effect import Sensitivity, TreatmentEffect
 from weald.arrays import Floats
 from weald.data.pieces import cluster_of
@@ -110,18 +110,17 @@ class Study(StudyPicturing):
         Means, SDs, the standardised difference `smd`, the statistic `ks`, and their p-values, each as
         `…_before` and `…_after` weighting. Each pair of arms, in each period, has its own rows.
         """
-        return self._frame(self._balance_rows())
+        return self._frame(balance_columns(self._findings))
 
     def overview(self) -> Any:
         """A row for each weighting (none, and each learner's): effective sizes and overall balance."""
-        return self._frame(self._overview_rows())
+        return self._frame(overview_columns(self._findings))
 
     def importance(self) -> Any:
         """Each covariate's influence on the score: its percentage of the gain of all splits."""
-        rows = self._influence_rows()
-        if not rows:
+        if not (columns := influence_columns(self._findings)):
             raise SettingError("Only a score from trees has influence. Use learner='boost' or 'forest'.")
-        return self._frame(rows)
+        return self._frame(columns)
 
     def matches(self) -> Any:
         """The matched pairs, as positions in the table: each `row` of the focal arm beside a `partner`."""
@@ -131,7 +130,7 @@ class Study(StudyPicturing):
         pairs = self._data.assignments[0].design.matches(scores.probability)
         rows, partners = self._rows[0][np.array(pairs)]
         order = np.argsort(rows, kind="stable")
-        return make_frame({"row": rows[order], "partner": partners[order]}, self._data.table.library)
+        return self._frame({"row": rows[order], "partner": partners[order]})
 
     def effect(self) -> TreatmentEffect:
         """The effect of the treatment on the outcome: unadjusted, weighted and doubly robust."""
@@ -196,59 +195,15 @@ class Study(StudyPicturing):
             "covariates": self.covariates,
             "arms": periods[-1].arms,
             "n_estimators": self.n_estimators,
-            "overview": self._overview_rows(),
-            "balance": self._balance_rows(),
-            "influence": self._influence_rows(),
+            "overview": as_rows(overview_columns(self._findings)),
+            "balance": as_rows(balance_columns(self._findings)),
+            "influence": as_rows(influence_columns(self._findings)),
             "settings": self.settings,
             "notes": self.notes,
         }
 
-    def _balance_rows(self) -> list[dict[str, Any]]:
-        rows = []
-        for period in self._findings.periods:
-            for each in period.comparisons:
-                pair = {
-                    "treated": period.arms[each.treated].label,
-                    "control": period.arms[each.control].label,
-                }
-                keys = self._period_key(period) | (pair if len(period.arms) > 2 else {})
-                columns = {
-                    f"{field.name}_{when}": getattr(balance, field.name).tolist()
-                    for field in fields(Balance)
-                    for when, balance in (("before", each.before), ("after", each.after))
-                }
-                rows += [
-                    keys
-                    | {"term": term.label, "covariate": term.covariate}
-                    | {name: column[j] for name, column in columns.items()}
-                    for j, term in enumerate(period.terms)
-                ]
-        return rows
-
-    def _overview_rows(self) -> list[dict[str, Any]]:
-        names = ["control", "treated"] if len(self.arms) == 2 else self.arms
-        return [
-            self._period_key(period)
-            | {"weighting": each.weighting}
-            | {f"ess_{name}": size for name, size in zip(names, each.effective_sizes, strict=True)}
-            | {name: getattr(each, name) for name in ("mean_smd", "max_smd", "mean_ks", "max_ks")}
-            for period in self._findings.periods
-            for each in period.overviews
-        ]
-
-    def _influence_rows(self) -> list[dict[str, Any]]:
-        return [
-            self._period_key(period) | {"covariate": period.covariates[j], "influence": float(influence[j])}
-            for period in self._findings.periods
-            if period.scores and (influence := period.scores.influence) is not None
-            for j in np.argsort(-influence, kind="stable")
-        ]
-
-    def _period_key(self, period: Period) -> dict[str, Any]:
-        return {"treatment": period.treatment} if len(self._rows) > 1 else {}
-
-    def _frame(self, rows: list[dict[str, Any]]) -> Any:
-        return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._data.table.library)
+    def _frame(self, columns: Columns) -> Any:
+        return make_frame(columns, self._data.table.library)
 
 
 @with_settings(PropensityOptions)
@@ -260,6 +215,7 @@ def propensity(data: Data, treatment: Any, x: Names | None, options: PropensityO
     Parameters
     ----------
     data : path or table
+        As for `boost`. A Dask DataFrame is studied on the current cluster.
     treatment : str, array, or list of str
         The column of arms. A list names the treatment of each period, in order.
     x : list of str, optional
@@ -280,11 +236,11 @@ def propensity(data: Data, treatment: Any, x: Names | None, options: PropensityO
     """
     with left_in_place(data, options, options.can_stream) as data:
         table = to_table(data, options)
-
-        def conducted(_: object = None) -> Study:
-            return Study(read_study(table, treatment, x, options))
-
         if options.time is None or table.pieces is None:
-            return conducted()
-        # A subject's rows may lie in any partitions, so one worker takes them all.
-        return cast(Study, cast(Any, table.pieces).spread(conducted, [None], None)[0])
+            return Study(read_study(table, treatment, x, options))
+        # A subject's rows may lie in any partitions of a cluster, so one worker takes them all.
+        pieces: Any = table.pieces
+        studies: list[Study] = pieces.spread(
+            lambda _: Study(read_study(table, treatment, x, options)), [None], None
+        )
+        return studies[0]

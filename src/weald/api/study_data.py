@@ -1,5 +1,6 @@
 """From a table and the roles of its columns to the periods and the outcome of a propensity study."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from weald.analysis.propensity.study import Assignment
 from weald.arrays import Bools, Floats, Ints
 from weald.data import roles
 from weald.data.columns import Column
-from weald.data.dataset import Dataset
+from weald.data.dataset import Dataset, relative
 from weald.data.levels import level_positions
 from weald.data.outcome import code_outcome, learn_outcome, outcome_notes
 from weald.data.predictors import Predictors
@@ -59,18 +60,17 @@ def read_study(table: Table, treatment: Any, x: Names | None, options: Propensit
     treatments = list(treatment) if _names_periods(treatment, table) else [treatment]
     options = options.resolved(len(treatments))
     columns = [table.role(each, "treatment", "category").as_category() for each in treatments]
-    used, notes = _rows_to_use(table, columns, options)
+    used, weight, notes = _rows_to_use(table, columns, options)
     rows = np.flatnonzero(used)
-    weight = None if options.weights is None else roles.read_weights(table, options.weights, used)
-    cluster = None if options.cluster is None else roles.read_groups(table, options.cluster, "cluster", used)
+    weight, cluster = None if weight is None else relative(weight[rows]), None
+    if options.cluster is not None:
+        cluster = roles.read_groups(table, options.cluster, "cluster", used)[rows]
     covariates, covariate_notes = _covariates(table, treatments, x, options, rows)
     datasets = []
     for column, predictors in zip(columns, covariates, strict=True):
         arms = _arms(column, rows, options.pos_label)
-        whole = Dataset(
-            predictors, arms, code_outcome(column, arms), np.arange(len(used)), weight, cluster=cluster
-        )
-        datasets.append(whole if weight is None and used.all() else whole.take(rows))
+        own = predictors if used.all() else predictors.take(rows)
+        datasets.append(Dataset(own, arms, code_outcome(column, arms)[rows], rows, weight, cluster=cluster))
         notes += outcome_notes(column, arms)
     if options.time is not None:
         subjects, times = (
@@ -97,8 +97,9 @@ def _names_periods(treatment: Any, table: Table) -> bool:
 
 def _rows_to_use(
     table: Table, treatments: list[Column], options: PropensityOptions
-) -> tuple[Bools, list[str]]:
-    used, notes = np.ones(table.n_rows, np.bool_), []
+) -> tuple[Bools, Floats | None, list[str]]:
+    """With any sampling weights, and notes on the rows that were left out."""
+    used, weight, notes = np.ones(table.n_rows, np.bool_), None, []
     if table.source.empty_rows is not None:
         used = ~(table.source.empty_rows & treatments[0].is_missing())
 
@@ -111,7 +112,8 @@ def _rows_to_use(
         name = table.role(options.where, "where").name
         leave_out(~roles.read_indicator(table, options.where, "where", used), f"with {name} = 0")
     if options.weights is not None and used.any():
-        leave_out(roles.read_weights(table, options.weights, used) == 0, "of weight zero")
+        weight = roles.read_weights(table, options.weights, used)
+        leave_out(weight == 0, "of weight zero")
     for column in treatments:
         if (missing := column.is_missing() & used).any() and not options.skip_missing:
             raise DataError(
@@ -122,7 +124,7 @@ def _rows_to_use(
         leave_out(missing, f"without {column.name}")
     if not used.any():
         raise DataError(f"The data have no rows to use. {'; '.join(notes)}".strip())
-    return used, notes
+    return used, weight, notes
 
 
 def _arms(column: Column, rows: Ints, treated: Label | None) -> Outcome:
@@ -146,38 +148,47 @@ def _arms(column: Column, rows: Ints, treated: Label | None) -> Outcome:
 def _covariates(
     table: Table, treatments: list[Any], x: Names | None, options: PropensityOptions, rows: Ints
 ) -> tuple[list[Predictors], list[str]]:
+    """Each period's covariates, and the notes on those of the last, which include all the others."""
+    categorical = set(map(table.find, as_names(options.categorical)))
+    learned = [
+        learn_predictors(table, Choice(names, categorical, x is not None), rows, options.n_jobs)
+        for names in _covariate_names(table, treatments, x, options)
+    ]
+    return [predictors for predictors, _ in learned], learned[-1][1]
+
+
+def _covariate_names(
+    table: Table, treatments: list[Any], x: Names | None, options: PropensityOptions
+) -> Iterator[list[str]]:
     """For each period: the baseline covariates, then all that was measured or given before its treatment."""
-    role_of = {_name(table, getattr(options, role)): role for role in _ROLES}
-    for name in filter(None, (_name(table, each) for each in treatments)):
-        if role_of.get(name) in ("outcome", "treatment"):
-            raise SettingError(f"{name!r} cannot be both the treatment and the {role_of[name]}.")
-        role_of[name] = "treatment"
+    role_of = _roles_by_column(table, treatments, options)
     varying = [
-        list(map(table.find, as_names(names))) for names in options.time_varying or [[]] * len(treatments)
+        [*map(table.find, as_names(names))] for names in options.time_varying or [[]] * len(treatments)
     ]
     later = [name for names in varying for name in names]
-    baseline = (
-        [name for name in table.names if name not in role_of]
-        if x is None
-        else [*map(table.find, as_names(x))]
-    )
+    without_a_role = [name for name in table.names if name not in role_of]
+    baseline = without_a_role if x is None else [*map(table.find, as_names(x))]
     for name in baseline + later:
         if role_of.get(name) in ("outcome", "treatment"):
             raise SettingError(
                 f"{name!r} is the {role_of[name]}, so it cannot be a covariate too. Remove it from x."
             )
     left_out = {*map(table.find, as_names(options.exclude)), *later}
-    categorical = set(map(table.find, as_names(options.categorical)))
-    known, covariates, notes = [name for name in baseline if name not in left_out], [], list[str]()
-    for treatment, names in zip(treatments, varying, strict=True):
-        if not (known := list(dict.fromkeys(known + names))):
+    known = [name for name in baseline if name not in left_out]
+    for period, measured in enumerate(varying):
+        known += [table.find(treatments[period - 1]), *measured] if period else measured
+        if not known:
             raise DataError("No covariates are left to balance. Check x and exclude.")
-        predictors, notes = learn_predictors(
-            table, Choice(known, categorical, x is not None), rows, options.n_jobs
-        )
-        covariates.append(predictors)
-        known = [*known, _name(table, treatment) or ""]
-    return covariates, notes
+        yield list(dict.fromkeys(known))
+
+
+def _roles_by_column(table: Table, treatments: list[Any], options: PropensityOptions) -> dict[str, str]:
+    role_of = {name: role for role in _ROLES if (name := _name(table, getattr(options, role)))}
+    for name in filter(None, (_name(table, each) for each in treatments)):
+        if role_of.get(name) in ("outcome", "treatment"):
+            raise SettingError(f"{name!r} cannot be both the treatment and the {role_of[name]}.")
+        role_of[name] = "treatment"
+    return role_of
 
 
 def _name(table: Table, value: Any) -> str | None:

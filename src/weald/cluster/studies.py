@@ -19,6 +19,7 @@ from weald.cluster.boosting import ClusterShards
 from weald.cluster.pieces import ClusterPieces
 from weald.cluster.session import holding, results_of, workers_of
 from weald.data.predictors import Predictors
+from weald.runtime.progress import Progress
 from weald.runtime.threads import blocks
 
 
@@ -57,13 +58,13 @@ class _OnWorkers:
         self._site, self._client, self.things, self._are_large = site, site.pieces.client, things, are_large
         self._held = contextlib.ExitStack()
 
-    def map(self, work: Callable[..., Result], *each: Any) -> list[Result]:
+    def map(self, work: Callable[..., Result], *each: Any, progress: Progress | None = None) -> list[Result]:
         if not self._are_large:
-            return results_of(self._client, self._tasks(_sent(work), each))
+            return results_of(self._client, self._tasks(_sent(work), each), progress)
         with holding(self._client, [_sent(work)]) as (sent,):
             tasks = self._tasks(sent, each)
             waves = blocks(len(tasks), len(workers_of(self._client)))
-            return [result for wave in waves for result in results_of(self._client, tasks[wave])]
+            return [result for wave in waves for result in results_of(self._client, tasks[wave], progress)]
 
     def keep(self, work: Callable[..., Any], *each: Any) -> Holdings:
         kept = _OnWorkers(self._site, [])

@@ -1,8 +1,7 @@
 """The effect of a treatment, and its sensitivity to what was not measured."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 
 from weald.analysis.propensity.records import Effects, Estimate, Findings
 from weald.analysis.propensity.sensitivity import Bound, EValue, Omission
@@ -21,17 +20,14 @@ def effect_document(findings: Findings, effects: Effects, e_values: Sequence[EVa
     document: Document = [
         Title(f"Effect of {treatment} on {effects.outcome}", f"{findings.estimand}: among {whom}{clusters}")
     ]
-    pairs = groupby(effects.estimates, lambda row: (row.treated, row.control))
-    for ((treated, control), rows), e_value in zip(
-        ((pair, list(rows)) for pair, rows in pairs), e_values, strict=True
-    ):
-        always = "always " if len(periods) > 1 else ""
+    always = "always " if len(periods) > 1 else ""
+    for headline, e_value in zip(effects.headline, e_values, strict=True):
+        treated, control = headline.treated, headline.control
+        rows = [row for row in effects.estimates if (row.treated, row.control) == (treated, control)]
         if always or len(periods[0].arms) > 2:
             document += [Line(), Line(f"{always}{treated} against {always}{control}")]
         document += _grids(rows, effects.method)
-        document.append(
-            Line(f"E-value {fixed(e_value.estimate)}, and {fixed(e_value.interval)} for the interval")
-        )
+        document.append(Line(_e_value_text(e_value)))
     assumption = " Each period adds an effect of its own." if len(periods) > 1 else ""
     document.append(
         Line(f"Assumes no unmeasured confounding.{assumption} The weighted SE treats the weights as known.")
@@ -52,24 +48,19 @@ def _grids(rows: list[Estimate], headline: str) -> Document:
         cells.append([row.method, *first, f"{low} to {high}", _p_text(row.p), marker])
     grids: Document = [Grid(header, cells, "<>>>>>><")]
     if is_binary:
-        ratios = [
-            [
-                method,
-                *(
-                    cell
-                    for row in rows
-                    if row.method == method and "ratio" in row.measure
-                    for cell in _ratio_cells(row)
-                ),
-            ]
-            for method in (row.method for row in differences)
-        ]
+        ratios = [[row.method, *_ratio_cells(rows, row.method)] for row in differences]
         grids += [Line(), Grid(["", "risk ratio", "95% CI", "odds ratio", "95% CI"], ratios)]
     return grids
 
 
-def _ratio_cells(row: Estimate) -> list[str]:
-    return [fixed(row.estimate), f"{fixed(row.ci_low)} to {fixed(row.ci_high)}"]
+def _ratio_cells(rows: list[Estimate], method: str) -> Iterator[str]:
+    for row in rows:
+        if row.method == method and "ratio" in row.measure:
+            yield from (fixed(row.estimate), f"{fixed(row.ci_low)} to {fixed(row.ci_high)}")
+
+
+def _e_value_text(e_value: EValue) -> str:
+    return f"E-value {fixed(e_value.estimate)}, and {fixed(e_value.interval)} for the interval"
 
 
 def _p_text(p: float) -> str:
@@ -104,7 +95,7 @@ def sensitivity_document(
             f"Sensitivity of the effect on {effects.outcome}",
             f"weighted estimate {amounts(weighted.estimate)[0]}",
         ),
-        Line(f"E-value {fixed(e_value.estimate)}, and {fixed(e_value.interval)} for the interval:"),
+        Line(f"{_e_value_text(e_value)}:"),
         Line("a hidden confounder needs that risk ratio with treatment and outcome to explain it away."),
         Line(),
         Line("What each covariate does to the weights, and what a hidden one like it could do at worst"),

@@ -1,6 +1,5 @@
 """A predictor's raw scores once one column has other values, for less than predicting afresh."""
 
-
 import numpy as np
 
 from weald.analysis.explanation.rows import with_values

@@ -1,12 +1,13 @@
 """Balance: how alike the weighted arms are, as a full table and as a single criterion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from weald.analysis.propensity.records import Balance, Overview
 from weald.analysis.propensity.significance import ks_test, t_test, table_tests
+from weald.analysis.propensity.site import Holdings
 from weald.analysis.propensity.terms import EVERYONE, Pairs, Tally, Terms
 from weald.arrays import Floats
 from weald.runtime.blas import dot
@@ -75,26 +76,29 @@ def yardstick(terms: Terms) -> Floats:
 
 @dataclass(frozen=True)
 class Criterion:
-    """A stopping `rule` such as "es.mean", taken over all terms and all `pairs` of arms."""
+    """A stopping `rule` such as "es.mean", over all terms and all `pairs` of arms. Only KS needs `orders`."""
 
     terms: Terms
     sds: Floats
     pairs: Pairs
     rule: str
+    orders: Holdings | None
 
     def __call__(self, weights: Floats) -> float:
-        sums = self.terms.sums(weights)
-        if self.needs_only_sums:
-            return self.of_sums(sums)
-        return _summarise(self.terms.ks(weights[None], sums[None], self.pairs, self.terms.orders), self.rule)
+        return self.given(self.terms.sums(weights), lambda: weights)
 
-    @property
-    def needs_only_sums(self) -> bool:
-        return self.rule.startswith("es")
-
-    def of_sums(self, sums: Floats) -> float:
+    def given(self, sums: Floats, weights: Callable[[], Floats]) -> float:
+        """From the arms' `sums` under some weights, which are asked for only if they are needed."""
+        if self.orders is not None:
+            return _summarise(self.terms.ks(weights()[None], sums[None], self.pairs, self.orders), self.rule)
         means = self.terms.means(self.terms.with_everyone(sums))
         return _summarise([(means[a] - means[b]) / self.sds for a, b in self.pairs], self.rule)
+
+
+def criterion(terms: Terms, sds: Floats, rule: str) -> Criterion:
+    return Criterion(
+        terms, sds, terms.design.pairs, rule, terms.keep_orders() if rule.startswith("ks") else None
+    )
 
 
 def judge(terms: Terms, sds: Floats, weightings: dict[str, Floats]) -> list[tuple[Overview, list[Balance]]]:

@@ -59,7 +59,8 @@ def boosted_scores(data: Dataset, measure: Criterion, settings: PropensitySettin
     probability = _combine(design, contests, found, is_normalised=settings.preset != "twang")
     change = None
     if budget := _budget(settings):
-        probability, change = calibrate(probability, measure, budget)
+        with Progress("Calibrating", None, settings.verbose) as progress:
+            probability, change = calibrate(probability, measure, budget, progress)
     influence = np.mean([each.ensemble.influence(data.predictors.n_columns) for each in found], axis=0)
     used = {name: getattr(trees, name) for name in ("learning_rate", "max_leaf_nodes", "min_samples_leaf")}
     searches = [each.search for each in found]

@@ -16,6 +16,7 @@ from weald.analysis.propensity.design import normalised
 from weald.analysis.propensity.terms import add_up
 from weald.arrays import Floats
 from weald.runtime.blas import dot
+from weald.runtime.progress import Progress
 
 _MOST_STEPS = 40
 _SMALLEST_STEP = 0.01
@@ -53,7 +54,9 @@ class _Trial:
     sizes: Floats
 
 
-def calibrate(probability: Floats, measure: Criterion, budget: float) -> tuple[Floats, tuple[float, float]]:
+def calibrate(
+    probability: Floats, measure: Criterion, budget: float, progress: Progress
+) -> tuple[Floats, tuple[float, float]]:
     """The probabilities at the step that `measure` likes best, and its values before and after."""
     terms, design, scales = measure.terms, measure.terms.design, np.nan_to_num(1 / measure.sds)
     centres = np.nan_to_num(terms.means(terms.sums(design.target(design.weights(probability))).sum(axis=0)))
@@ -70,9 +73,7 @@ def calibrate(probability: Floats, measure: Criterion, budget: float) -> tuple[F
         return np.concatenate(terms.blocks.map(trial.correction.probability, start))
 
     def judge(trial: _Trial) -> float:
-        if measure.needs_only_sums:
-            return measure.of_sums(trial.sums)
-        return measure(design.weights(corrected(trial)))
+        return measure.given(trial.sums, lambda: design.weights(corrected(trial)))
 
     best = current = attempt(np.zeros((design.n_arms, len(terms))))
     least_sizes, step = (1 - budget) * current.sizes, 0.5
@@ -80,6 +81,7 @@ def calibrate(probability: Floats, measure: Criterion, budget: float) -> tuple[F
     for _ in range(_MOST_STEPS):
         if step < _SMALLEST_STEP or np.abs(current.gaps).max() < _NEGLIGIBLE_SMD:
             break
+        progress.advance()
         trial = attempt(current.correction.slopes + step * current.gaps * scales)
         if (trial.gaps**2).sum() < (current.gaps**2).sum() and np.all(trial.sizes >= least_sizes):
             current, step = trial, step * 1.25

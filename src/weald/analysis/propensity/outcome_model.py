@@ -52,7 +52,7 @@ def cross_fit(data: Dataset, design: Design, y: Floats, settings: Common, site: 
     """`y` is standardised, with NaN where it is missing; `data.y` is the arm. Clusters stay in one fold."""
     n_folds = 5 if len(data) < _MANY_ROWS else 2
     folds = assign_folds(replace(data, groups=data.cluster), n_folds, settings.seed)
-    predictions = regress(Terms(data.predictors, design, site, settings.n_jobs), y, folds)
+    predictions = regress(Terms(data.predictors, design, settings, site), y, folds)
     residuals = np.nan_to_num(y - predictions[:, design.arm, np.arange(len(y))])
     covariates = with_category(data.predictors, design.arm, design.n_arms)
     rows = Dataset(covariates, Outcome("residual"), residuals[0], data.source_rows, data.weight)

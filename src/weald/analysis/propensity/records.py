@@ -1,7 +1,7 @@
 """What a propensity study found. Arrays have an entry for each row that was used, or for each term."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from weald.arrays import Bytes, Floats, Ints
 from weald.settings.base import Label
@@ -13,8 +13,7 @@ Method = Literal["unadjusted", "weighted", "doubly robust"]
 Measure = Literal["difference", "risk difference", "risk ratio", "odds ratio"]
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A row of the balance table: a number, one level of a category, or a covariate's being missing."""
 
     covariate: str

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from weald.data.predictors import Predictors
 from weald.engine.wide.coding import CodedTable, code_table
 from weald.learners.boosting.booster import Shards
+from weald.runtime.progress import Progress
 from weald.runtime.threads import checkpoint, in_parallel, thread_count
 
 Result = TypeVar("Result")
@@ -24,7 +25,7 @@ _ROWS_WORTH_THREADS = 16_000
 class Holdings(Protocol):
     """A list of things made from the covariates, which may lie in other processes."""
 
-    def map(self, work: Callable[..., Result], *each: Any) -> list[Result]:
+    def map(self, work: Callable[..., Result], *each: Any, progress: Progress | None = None) -> list[Result]:
         """`work(thing, *own)` for each thing. Each of `each` is a list, or holdings, with an entry for it."""
 
     def keep(self, work: Callable[..., Any], *each: Any) -> "Holdings":
@@ -59,10 +60,13 @@ class _Here:
     def __getitem__(self, k: int) -> Any:
         return self._make(k)
 
-    def map(self, work: Callable[..., Result], *each: Any) -> list[Result]:
+    def map(self, work: Callable[..., Result], *each: Any, progress: Progress | None = None) -> list[Result]:
         def work_on(k: int) -> Result:
             checkpoint()
-            return work(self[k], *(entries[k] for entries in each))
+            result = work(self[k], *(entries[k] for entries in each))
+            if progress:
+                progress.advance()
+            return result
 
         return in_parallel(work_on, range(self._length), self._n_threads)
 
@@ -77,13 +81,16 @@ class _Here:
 
 
 class _Streamed(_Here):
-    """One pass over a file serves all the runs. Reading each by itself could start at the top every time."""
+    """One pass over a file serves all the runs. Reading each by itself could start at the top every time.
+
+    The pass shows its own progress.
+    """
 
     def __init__(self, predictors: Predictors, runs: Sequence[slice], n_threads: int) -> None:
         super().__init__(lambda k: predictors.view(runs[k]), len(runs), n_threads)
         self._predictors, self._runs = predictors, runs
 
-    def map(self, work: Callable[..., Result], *each: Any) -> list[Result]:
+    def map(self, work: Callable[..., Result], *each: Any, progress: Progress | None = None) -> list[Result]:
         results: list[Result] = []
         waiting: list[NDArray[Any]] = []
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from weald.analysis.propensity import adjustments, cautions
-from weald.analysis.propensity.balance import Criterion, effective_size, judge, yardstick
+from weald.analysis.propensity.balance import criterion, effective_size, judge, yardstick
 from weald.analysis.propensity.boosted import boosted_scores
 from weald.analysis.propensity.design import Design, from_log_odds
 from weald.analysis.propensity.records import Arm, Comparison, Findings, Period, Scores
@@ -41,7 +41,7 @@ class Weigher:
     def __init__(self, assignment: Assignment, settings: PropensitySettings, site: Site) -> None:
         self._assignment, self._settings, self._site = assignment, settings, site
         self._data, self._design = assignment.data, assignment.design
-        self._terms = Terms(self._data.predictors, self._design, site, settings.n_jobs)
+        self._terms = Terms(self._data.predictors, self._design, settings, site)
         self._sds = yardstick(self._terms)
 
     def weigh(self, learner: str) -> tuple[Scores | None, Floats, list[str]]:
@@ -89,8 +89,9 @@ class Weigher:
     def _scores(self, learner: str) -> Scores:
         data, settings = self._data, self._settings
         if learner == "boost":
-            measure = Criterion(self._terms, self._sds, self._design.pairs, settings.stop)
-            return boosted_scores(data, measure, settings, self._site)
+            return boosted_scores(
+                data, criterion(self._terms, self._sds, settings.stop), settings, self._site
+            )
         if learner == "given" and (chance := self._assignment.given_scores) is not None:
             return Scores(learner, from_log_odds(np.log(chance) - np.log1p(-chance)))
         from weald.analysis.propensity.rivals import rival_scores  # Their modules take time to load.

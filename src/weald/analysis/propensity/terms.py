@@ -18,6 +18,8 @@ from weald.analysis.propensity.packing import choose_packing, survey_of
 from weald.analysis.propensity.site import Holdings, Site
 from weald.arrays import Bools, Floats, Ints
 from weald.data.predictors import Predictors
+from weald.runtime.progress import Progress
+from weald.settings.common import Common
 
 EVERYONE = -1
 """In place of an arm: all the rows, under their sampling weights."""
@@ -45,10 +47,10 @@ class Terms:
     or a gap. `gappy` are the numbers with gaps, and `low` and `high` all the numbers' ranges in each arm.
     """
 
-    def __init__(self, predictors: Predictors, design: Design, site: Site, n_jobs: int | None) -> None:
+    def __init__(self, predictors: Predictors, design: Design, settings: Common, site: Site) -> None:
         self.design, self.names, variables = design, predictors.schema.names, predictors.schema.variables
-        self._runs = lay_out_runs(len(predictors), predictors.n_columns)
-        matrices = site.blocks(predictors, self._runs, n_jobs)
+        self._runs, self._verbose = lay_out_runs(len(predictors), predictors.n_columns), settings.verbose
+        matrices = site.blocks(predictors, self._runs, settings.n_jobs)
         survey = survey_of(predictors, matrices, self.cut(design.arm), design.n_arms)
         packing = choose_packing(variables, survey)
         self.blocks = matrices.keep(packing.pack, [design.cut(rows) for rows in self._runs])
@@ -99,25 +101,29 @@ class Terms:
         """The arms' `sums`, and after them those of `EVERYONE`."""
         return np.vstack([sums, self.unweighted.sums.sum(axis=0)])
 
-    @cached_property
-    def orders(self) -> Holdings:
-        """Each number's rows in order, kept at 4 bytes a cell for a stopping rule that needs them often."""
+    def keep_orders(self) -> Holdings:
+        """Each number's rows in order, at 4 bytes a cell, for a stopping rule that needs `ks` often."""
         return self._numbers.keep(order_of)
 
     def ks(self, weights: Floats, sums: Floats, pairs: Pairs, orders: Holdings | None = None) -> Floats:
         """The KS statistics, (weightings, pairs, terms), from some weightings' `weights` and `sums`."""
         sums, arms = np.array([*map(self.with_everyone, sums)]), np.array(pairs)
         means = self.means(sums)
-        gaps = np.abs(means[:, arms[:, 0]] - means[:, arms[:, 1]])
-        if self.n_numbers:
-            rows = Weighted(
-                self.design.arm, weights, self.design.sampling if EVERYONE in arms else np.zeros(0), arms
-            )
-            scales = np.ascontiguousarray(1 / self.present(sums).transpose(2, 0, 1)[: self.n_numbers])
-            found = orders.map(rows.gaps_in_order, scales) if orders else self._numbers.map(rows.gaps, scales)
-            of_numbers = gaps[..., : self.n_numbers]
-            np.copyto(of_numbers, np.transpose(found, (1, 2, 0)), where=~np.isnan(of_numbers))
-        return np.asarray(gaps)
+        gaps: Floats = np.abs(means[:, arms[:, 0]] - means[:, arms[:, 1]])  # That is all there is to a flag.
+        if self.n_numbers == 0:
+            return gaps
+        rows = Weighted(
+            self.design.arm, weights, self.design.sampling if EVERYONE in arms else np.zeros(0), arms
+        )
+        scales = np.ascontiguousarray(1 / self.present(sums).transpose(2, 0, 1)[: self.n_numbers])
+        if orders is not None:
+            found = orders.map(rows.gaps_in_order, scales)
+        else:
+            with Progress("Comparing distributions", self.n_numbers, self._verbose) as progress:
+                found = self._numbers.map(rows.gaps, scales, progress=progress)
+        of_numbers = gaps[..., : self.n_numbers]
+        np.copyto(of_numbers, np.transpose(found, (1, 2, 0)), where=~np.isnan(of_numbers))
+        return gaps
 
 
 def add_up(shares: Sequence[Floats]) -> Floats:
