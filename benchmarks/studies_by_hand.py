@@ -17,7 +17,7 @@ class Covariates:
     """The numbers, with 0 for a gap, and a sparse 0/1 column for each level and each number's gaps."""
 
     def __init__(self, frame):
-        self.frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+        self.frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category")).copy()
         self.raw = self.frame.select_dtypes("number").to_numpy(float)
         gaps = np.isnan(self.raw)
         self.gappy = np.flatnonzero(gaps.any(axis=0))

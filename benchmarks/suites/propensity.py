@@ -1,15 +1,21 @@
-"""Scores, weights and balance beside R's twang, each with its defaults; and a million rows.
+"""Scores, weights and balance beside R's twang, each with its defaults; and millions of rows (Linux).
 
 twang runs through the Rscript that WEALD_RSCRIPT names, or the one on the path.
 """
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
 
 import weald
 from benchmarks.datasets import FOLDER, synthetic
@@ -29,6 +35,8 @@ CASES = {
     "cattaneo": ("mbsmoke", "bweight", "", "ATE ATT"),
     "rhc": ("swang1", "dth30 adld3p urin1", "", "ATE"),
 }
+
+LARGE = {200_000: ["in memory"], 2_000_000: ["in memory", "streamed", "2 workers"]}
 
 TWANG = """
 suppressMessages(library(twang))
@@ -86,28 +94,31 @@ def beside_twang(name, estimand, repeats):
     print_row(f"{name}, {estimand}", twang_seconds, seconds["ours"], *ratios, *smd, *sizes)
 
 
-def measure_alone(case):
-    """Run in a process of its own, so that the peak memory is this case's."""
-    import resource
+def write_synthetic(path, n_rows):
+    X, treated = synthetic(n_rows, 30)
+    y = treated + np.log(X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(1).standard_normal(n_rows)
+    columns = {f"x{j}": column for j, column in enumerate(X.T)} | {"t": treated, "y": y}
+    parquet.write_table(pa.table(columns), path, row_group_size=250_000, use_dictionary=False)
 
-    if case == "synthetic":
-        X, treated = synthetic(1_000_000, 30)
-        y = treated + np.log(X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(1).standard_normal(len(X))
-    start = time.perf_counter()
-    result = (
-        weald.propensity(X, treated, outcome=y)
-        if case == "synthetic"
-        else study("rhc", "ATE", outcome="dth30")
-    )
-    result.balance()
-    measured = []
-    for step in (lambda: None, result.effect):
-        step()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-            2**20 if sys.platform == "darwin" else 2**10
-        )
-        measured += [time.perf_counter() - start, round(peak)]
-    print(json.dumps([*measured, quality(result)[0]]))
+
+def measure_alone(path, place):
+    """Run in a process of its own, so that the peak memory is this case's. A cluster's is the driver's."""
+    with contextlib.ExitStack() as stack:
+        data = parquet.read_table(path) if place == "in memory" else path
+        if place == "2 workers":
+            import dask.dataframe as dd
+
+            from weald.cluster.session import connected
+
+            stack.enter_context(connected(None, 2))
+            data = dd.read_parquet(path, split_row_groups=True)
+        start = time.perf_counter()
+        result = weald.propensity(data, "t", outcome="y")
+        middle = time.perf_counter()
+        effect = result.effect()
+        seconds = [middle - start, time.perf_counter() - middle]
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+    print(json.dumps([*seconds, peak, result.n_estimators, repr(effect.estimate)]))
 
 
 def run(arguments):
@@ -120,9 +131,15 @@ def run(arguments):
             if wanted(f"twang {name} {estimand}", arguments):
                 beside_twang(name, estimand, arguments.repeats)
     print()
-    print_header("case", "seconds", "peak MB", "with the effect, seconds", "peak MB", "mean SMD")
-    for case in ("rhc", "synthetic"):
-        if wanted(f"memory {case}", arguments):
-            code = f"from {__name__} import measure_alone; measure_alone({case!r})"
-            printed = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, check=True).stdout
-            print_row(case, *json.loads(printed))
+    print_header("rows × 30, float32", "study, s", "effect, s", "peak MB", "trees", "estimate")
+    with tempfile.TemporaryDirectory() as folder:
+        for n_rows, places in LARGE.items():
+            path = f"{folder}/{n_rows}.parquet"
+            for place in (place for place in places if wanted(f"large {n_rows} {place}", arguments)):
+                if not os.path.exists(path):
+                    write_synthetic(path, n_rows)
+                code = f"from {__name__} import measure_alone; measure_alone({path!r}, {place!r})"
+                printed = subprocess.run(
+                    [sys.executable, "-c", code], stdout=subprocess.PIPE, check=True
+                ).stdout
+                print_row(f"{n_rows:,}, {place}", *json.loads(printed))

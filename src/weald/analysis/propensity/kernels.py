@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Bytes, Floats, Ints, Ints32
@@ -158,19 +159,22 @@ def weigh_bins(
 def chance_of_gap(m: int, n: int, reach: int, has_left: Floats) -> float:
     """The exact chance that two samples from one distribution have a KS statistic of `reach` / mn or more.
 
-    Merging the sorted samples is a random walk from (0, 0) to (m, n). `has_left[j]`, n + 1 ones at first, is
-    the chance that a walk through (i, j) has left the band |in - jm| < reach. Only the band is visited.
+    Merging the sorted samples is a random walk from (0, 0) to (m, n). After each step, `has_left[step % 2]`
+    holds at j + 1 the chance that a walk through (step - j, j) has left the band |in - jm| < reach. Only the
+    band is visited. `has_left` is (2, n + 3), and starts as ones.
     """
-    for i in range(m + 1):
-        low, high = max(0, (i * n - reach) // m + 1), min(n, (i * n + reach - 1) // m)
+    has_left[0, 1] = 0.0
+    for step in range(1, m + n + 1):
+        low = max(0, step - m, (step * n - reach) // (m + n) + 1)
+        high = min(n, step, (step * n + reach - 1) // (m + n))
         if low > high:
             return 1.0
-        previous = 1.0
-        for j in range(low, high + 1):
-            share = j / (i + j) if j else 0.0
-            previous = has_left[j] * (1 - share) + previous * share if i + j else 0.0
-            has_left[j] = previous
-    return has_left[n]
+        before, after, scale = has_left[(step - 1) % 2, low:], has_left[step % 2, low:], 1 / step
+        after[0] = after[high - low + 2] = 1.0
+        for k in range(high - low + 1):
+            j = np.float64(np.int32(low + k))  # AVX2 converts only narrow integers in vectors.
+            store(after, k + 1, (j * load(before, k) + (step - j) * load(before, k + 1)) * scale)
+    return has_left[(m + n) % 2, n + 1]
 
 
 @inlined

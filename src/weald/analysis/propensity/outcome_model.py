@@ -50,9 +50,9 @@ class CrossFit:
 
 def cross_fit(data: Dataset, design: Design, y: Floats, settings: Common, site: Site) -> CrossFit:
     """`y` is standardised, with NaN where it is missing; `data.y` is the arm. Clusters stay in one fold."""
-    n_folds = 5 if len(data) < _MANY_ROWS else 2
+    n_folds, n_threads = 5 if len(data) < _MANY_ROWS else 2, thread_count(settings.n_jobs)
     folds = assign_folds(replace(data, groups=data.cluster), n_folds, settings.seed)
-    predictions = regress(Terms(data.predictors, design, settings, site), y, folds)
+    predictions = regress(Terms(data.predictors, design, settings, site), y, folds, n_threads)
     residuals = np.nan_to_num(y - predictions[:, design.arm, np.arange(len(y))])
     covariates = with_category(data.predictors, design.arm, design.n_arms)
     rows = Dataset(covariates, Outcome("residual"), residuals[0], data.source_rows, data.weight)
@@ -60,9 +60,7 @@ def cross_fit(data: Dataset, design: Design, y: Floats, settings: Common, site: 
         ensembles = _boost(coded, rows, residuals, ~np.isnan(y), folds, settings)
     if ensembles:
         predict = partial(_under_each_arm, list(ensembles.values()), design.n_arms)
-        predictions[list(ensembles)] += np.concatenate(
-            covariates.by_piece(predict, thread_count(settings.n_jobs)), axis=2
-        )
+        predictions[list(ensembles)] += np.concatenate(covariates.by_piece(predict, n_threads), axis=2)
     return CrossFit(folds, predictions)
 
 

@@ -14,12 +14,13 @@ from weald.analysis.propensity.blocks import Block
 from weald.analysis.propensity.terms import Terms, add_up
 from weald.arrays import Floats, Ints
 from weald.runtime.blas import serial_blas
-from weald.runtime.threads import blocks
+from weald.runtime.threads import blocks, in_parallel
 
 _REWEIGHTINGS = 6
 _SHARED_PRIOR = 0.03
 _INTERCEPT, _LINEAR, _CURVED, _BY_ARM = range(4)
 _ROWS_AT_ONCE = 2048
+_COLUMNS_WORTH_THREADS = 100
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class _Columns:
         return np.concatenate(parts, axis=2)
 
 
-def regress(terms: Terms, y: Floats, folds: Ints) -> Floats:
+def regress(terms: Terms, y: Floats, folds: Ints, n_threads: int) -> Floats:
     """Predictions, (folds, arms, rows), each from the other folds. `y` is standardised, and may have gaps."""
     design = terms.design
     guides = np.array([np.nan_to_num(y), *(member - member.mean() for member in design.members[1:])]).T
@@ -92,10 +93,14 @@ def regress(terms: Terms, y: Floats, folds: Ints) -> Floats:
     moments = add_up(terms.blocks.map(columns.moments, terms.cut(y), terms.cut(folds)))
     standardising = columns.standardising(total := moments.sum(axis=0))
     weights = np.bincount(folds, design.sampling * ~np.isnan(y))
-    fits = [
-        sparse_ridge(standardising @ (total - own) @ standardising.T, weights.sum() - weight, columns.kinds)
-        for own, weight in zip(moments, weights, strict=True)
-    ]
+
+    def fit_without(fold: int) -> Floats:
+        others = standardising @ (total - moments[fold]) @ standardising.T
+        return sparse_ridge(others, weights.sum() - weights[fold], columns.kinds)
+
+    fits = in_parallel(
+        fit_without, range(columns.n_folds), n_threads if len(total) >= _COLUMNS_WORTH_THREADS else 1
+    )
     predict = partial(columns.predict, np.array(fits) @ standardising[:-1, :-1])
     return np.concatenate(terms.blocks.map(predict), axis=2)
 

@@ -22,7 +22,7 @@ def ks_test(gap: float, first_size: float, second_size: float) -> float:
     if first_size * second_size > _LARGEST_EXACT:
         return float(special.kolmogorov(gap * math.sqrt(1 / (1 / first_size + 1 / second_size))))
     m, n = (max(1, int(size * (1 + 1e-12))) for size in (first_size, second_size))
-    return chance_of_gap(m, n, math.floor(gap * m * n - 1e-7) + 1, np.ones(n + 1))
+    return chance_of_gap(m, n, math.floor(gap * m * n - 1e-7) + 1, np.ones((2, n + 3)))
 
 
 def table_tests(weights: Floats, squared_weights: Floats, table: Ints, n_rows: int) -> Floats:

@@ -90,8 +90,9 @@ class Terms:
     def present(self, sums: Floats) -> Floats:
         """From some `sums`, the weight of the rows that each term is measured on; NaN if there are none."""
         total = sums[..., -1:]
-        left = np.repeat(total, len(self), axis=-1)
-        left[..., self.gappy] -= sums[..., self._gap_terms]
+        left = total.repeat(len(self), axis=-1)
+        if len(self.gappy):
+            left[..., self.gappy] -= sums[..., self._gap_terms]
         return np.where(left > 1e-10 * total, left, np.nan)
 
     def means(self, sums: Floats) -> Floats:
@@ -99,7 +100,7 @@ class Terms:
 
     def with_everyone(self, sums: Floats) -> Floats:
         """The arms' `sums`, and after them those of `EVERYONE`."""
-        return np.vstack([sums, self.unweighted.sums.sum(axis=0)])
+        return np.concatenate([sums, self.unweighted.sums.sum(axis=0, keepdims=True)])
 
     def keep_orders(self) -> Holdings:
         """Each number's rows in order, at 4 bytes a cell, for a stopping rule that needs `ks` often."""
