@@ -136,7 +136,7 @@ def run(arguments):
         for n_rows, places in LARGE.items():
             path = f"{folder}/{n_rows}.parquet"
             for place in (place for place in places if wanted(f"large {n_rows} {place}", arguments)):
-                if not os.path.exists(path):
+                if not Path(path).exists():
                     write_synthetic(path, n_rows)
                 code = f"from {__name__} import measure_alone; measure_alone({path!r}, {place!r})"
                 printed = subprocess.run(

@@ -129,7 +129,8 @@ def test_ks_of_many_rows_is_exact_though_few_are_sorted(monkeypatch, kind, n_arm
 
     for when, repeats in [("before", 1), ("after", counts)]:
         samples = [
-            [np.repeat(each, repeats * (arm == k) * ~np.isnan(each)) for each in x] for k in range(n_arms)
+            [np.repeat(each, repeats * (arm == k) * ~np.isnan(each)) for each in x.astype(float)]
+            for k in range(n_arms)
         ]
         pairs = [pair for arms in itertools.combinations(samples, 2) for pair in zip(*arms, strict=True)]
         expected = [stats.ks_2samp(*pair, method="asymp").statistic for pair in pairs]
