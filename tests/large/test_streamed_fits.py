@@ -1,6 +1,7 @@
 """A file that is never whole in memory gives the model that it would give if it were."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import weald
@@ -65,3 +66,27 @@ def test_a_stray_word_far_down_a_large_file_is_named(frame, small_is_large, tmp_
 
     with pytest.raises(weald.DataError, match=r"'score' holds numbers.*'unknown' \(row 11,001\)"):
         weald.boost(write(frame, tmp_path / "claims.csv"), "cost", PREDICTORS)
+
+
+def test_a_column_is_judged_by_all_its_pieces(small_is_large, tmp_path):
+    """In each column the last rows change what the first would say."""
+    row, rng = np.arange(6000), np.random.default_rng(0)
+    late = row >= 5990
+    columns = {
+        "serial": rng.permutation(6000),
+        "huge": np.where(late, 2**60 + row, row % 7),
+        "late gaps": np.where(late, np.nan, row % 11),
+        "empty": np.full(6000, np.nan),
+        "words": np.where(late, "North", np.array(["north", "south"])[row % 2]),
+        "numerals": np.where(late, row / 7, row % 3).astype(str),
+        "names": ["".join(chr(97 + int(digit)) for digit in str(number)) for number in row],
+        "flag": np.where(late, None, row % 2 == 0),
+        "day": np.datetime64("2020-01-01", "ms") + row * 86_400_000,
+        "y": rng.normal(size=6000),
+    }
+    pd.DataFrame(columns).to_parquet(path := tmp_path / "awkward.parquet", row_group_size=500)
+    whole = weald.boost(path, "y", n_estimators=2, test=0.3)
+    small_is_large()
+
+    assert saved_form(weald.boost(path, "y", n_estimators=2, test=0.3)) == saved_form(whole)
+    assert len(whole.notes) >= 4

@@ -18,7 +18,7 @@ from dask.utils import format_bytes
 
 from weald.cluster.session import ClusterError, ask_scheduler, holding, results_of, workers_of
 from weald.cluster.store import Divided, Given, Kept, Store, Whole
-from weald.data.pieces import Job, PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
+from weald.data.pieces import PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
 from weald.data.predictors import Predictors
 from weald.data.remote import each_piece, piecewise, together
 from weald.data.source import Source
@@ -81,8 +81,8 @@ class ClusterPieces(Pieces):
                 results += results_of(self.client, tasks)
         return results
 
-    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
-        return each_piece(job, self._tables)
+    def each_table(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
+        return each_piece(job, self._tables, *map(self.row_numbers.alongside, per_row))
 
     def by_piece(
         self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]

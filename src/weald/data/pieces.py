@@ -42,8 +42,8 @@ class Pieces(ABC):
         """`job(table, *per_row)` for each named column, given as a table of all its rows."""
 
     @abstractmethod
-    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
-        """Do a job on the named columns of each piece."""
+    def each_table(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
+        """`job(table, *per_row)` for the named columns of each piece. `per_row` are cut to its rows."""
 
     @abstractmethod
     def by_piece(

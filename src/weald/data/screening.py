@@ -31,8 +31,12 @@ def is_identifier(column: Column, n_levels: int, rows: Ints) -> bool:
     if len(rows) < _FEWEST_ROWS:
         return False
     if column.kind == "category":
-        return n_levels > _SHARE_OF_OWN_LEVELS * len(rows)
+        return has_a_level_a_row(n_levels, len(rows))
     return is_named_as_identifier(column.name) and _are_distinct_whole_numbers(column, rows)
+
+
+def has_a_level_a_row(n_levels: int, n_rows: int) -> bool:
+    return n_levels > _SHARE_OF_OWN_LEVELS * n_rows
 
 
 def numbers_the_rows(column: Column) -> bool:

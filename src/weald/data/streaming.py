@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from weald.data.pieces import Job, Pieces, Result, predictors_in, with_column
+from weald.data.pieces import Pieces, Result, predictors_in, with_column
 from weald.data.predictors import Predictors
 from weald.data.readers.files import find_file, is_delimited, is_parquet, read_text_blocks, reading_from
 from weald.data.source import Source
@@ -50,8 +50,13 @@ class FilePieces(Pieces):
         pa.default_memory_pool().release_unused()
         return results
 
-    def each_table(self, job: Job[Result], names: Sequence[str]) -> list[Result]:
-        return [job(table) for _, table in self.tables(names)]
+    def each_table(self, job: Callable[..., Result], names: Sequence[str], *per_row: Any) -> list[Result]:
+        results = []
+        with Progress("Reading rows", int(self.starts[-1])) as progress:
+            for rows, table in self.tables(names):
+                results.append(job(table, *(values[rows.start : rows.stop] for values in per_row)))
+                progress.advance(len(rows))
+        return results
 
     def by_piece(
         self, predictors: Predictors, work: Callable[..., Result], n_threads: int, per_row: Sequence[Any]

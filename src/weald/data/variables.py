@@ -3,8 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +11,12 @@ from numpy.typing import NDArray
 from weald.arrays import Bools, Ints
 from weald.data import screening
 from weald.data.columns import EXACT_INTEGERS, Column
+from weald.data.glances import Glance, fits_single, plain_columns
 from weald.data.limits import check_shape
 from weald.data.matching import encode, float_matrix, for_each_column
 from weald.data.pieces import PieceMatrix
 from weald.data.predictors import Predictors, may_have_gaps
+from weald.data.remote import across, is_remote
 from weald.data.schema import Schema, Variable
 from weald.data.screening import is_named_as_identifier
 from weald.data.table import Table
@@ -55,8 +56,8 @@ def learn_predictors(
     check_shape(table.n_rows, len(choice.names))
     choice = replace(choice, are_listed=choice.are_listed or not table.has_names)
     if table.pieces is not None:
-        return _learn_in_pieces(table, choice, training_rows)
-    training = _positions(training_rows)
+        return _learn_in_pieces(table, choice, _as_mask(training_rows, table.n_rows))
+    training: Any = np.flatnonzero(training_rows) if training_rows.dtype == np.bool_ else training_rows
     rows = None if len(training) == table.n_rows else training
     if (matrix := _ready_matrix(table, choice)) is not None:
         kinds, notes = [Variable(name, "number") for name in choice.names], list[str]()
@@ -76,37 +77,59 @@ def learn_predictors(
         n_gaps = for_each_column(fill, len(kept), table, n_jobs)
     sample = Predictors(Schema(kinds), matrix, rows).view(_median_rows(training, choice))
     schema = Schema(_with_gaps_and_centres(kinds, n_gaps, sample.T), table.has_names)
-    return Predictors(schema, matrix), notes + _empty_column_notes(
-        schema.names, [n == len(training) for n in n_gaps]
-    )
+    return Predictors(schema, matrix), notes + _empty_column_notes(schema.names, n_gaps, len(training))
 
 
-def _positions(rows: Any) -> Ints:
-    return np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+def _as_mask(rows: Any, n_rows: int) -> Bools:
+    if is_remote(rows) or rows.dtype == np.bool_:
+        return cast(Bools, rows)
+    mask = np.zeros(n_rows, np.bool_)
+    mask[rows] = True
+    return mask
 
 
-def _learn_in_pieces(table: Table, choice: Choice, training_rows: Any) -> tuple[Predictors, list[str]]:
-    """The same, with one whole column in memory at a time: what a column is can hang on any of its cells."""
+def _learn_in_pieces(table: Table, choice: Choice, is_training: Bools) -> tuple[Predictors, list[str]]:
+    """The same: from a glance at each piece where that will do, and otherwise one whole column at a time."""
     assert table.pieces is not None
-    read = table.pieces.each_column(partial(_survey_alone, choice), choice.names, training_rows)
-    if not choice.are_listed and all(survey.is_identifier for survey, _ in read):
-        return _learn_in_pieces(table, replace(choice, are_listed=True), training_rows)  # None can be spared.
-    kept, notes, dtype = _screen([survey for survey, _ in read], choice)
-    schema = Schema([read[j][0].variable for j in kept])
+    is_sampled = across(is_training, _sampled_for_medians, is_training, choice)
+    plain = plain_columns(
+        table, [name for name in choice.names if name not in choice.categorical], is_training, is_sampled
+    )
+    found = {name: _survey_of_glance(name, glance) for name, glance in plain.items()}
+    if others := [name for name in choice.names if name not in plain]:
+        surveyed = table.pieces.each_column(partial(_survey_alone, choice), others, is_training)
+        found |= zip(others, surveyed, strict=True)
+    surveys, n_gaps = zip(*(found[name] for name in choice.names), strict=True)
+    if not choice.are_listed and all(survey.is_identifier for survey in surveys):
+        return _learn_in_pieces(table, replace(choice, are_listed=True), is_training)  # None can be spared.
+    kept, notes, dtype = _screen(surveys, choice)
+    schema = Schema([surveys[j].variable for j in kept])
     matrix: Any = PieceMatrix(table.pieces, schema, dtype)
-    return Predictors(schema, matrix), notes + _empty_column_notes(schema.names, [read[j][1] for j in kept])
+    notes += _empty_column_notes(schema.names, [n_gaps[j] for j in kept], int(np.count_nonzero(is_training)))
+    return Predictors(schema, matrix), notes
 
 
-def _survey_alone(choice: Choice, table: Table, training_rows: Any) -> tuple[_Survey, bool]:
-    """For a table of one column: its survey, with the finished variable; and whether it is all gaps."""
-    training = _positions(training_rows)
+def _sampled_for_medians(is_training: Bools, choice: Choice) -> Bools:
+    training = np.flatnonzero(is_training)
+    return _as_mask(training[_median_rows(training, choice)], len(is_training))
+
+
+def _survey_of_glance(name: str, glance: Glance) -> tuple[_Survey, int]:
+    bare = Variable(name, glance.kind, sorted(glance.levels))
+    (variable,) = _with_gaps_and_centres([bare], [glance.n_gaps], [glance.sample])
+    return _Survey(variable, False, False, glance.is_single, ()), glance.n_gaps
+
+
+def _survey_alone(choice: Choice, table: Table, is_training: Bools) -> tuple[_Survey, int]:
+    """For a table of one column: its survey, with the finished variable; and its number of gaps."""
+    training = np.flatnonzero(is_training)
     column, survey = _read_column(table, table.names[0], choice, training)
     if survey.is_identifier and not choice.are_listed and column.name not in choice.categorical:
-        return survey._replace(variable=Variable(column.name, column.kind)), False  # Its levels are its rows.
+        return survey._replace(variable=Variable(column.name, column.kind)), 0  # Its levels are its rows.
     values = encode(column, survey.variable)
     n_gaps, sample = _count_gaps(values, training), values[training[_median_rows(training, choice)]]
     (variable,) = _with_gaps_and_centres([survey.variable], [n_gaps], [sample])
-    return survey._replace(variable=variable), n_gaps == len(training)
+    return survey._replace(variable=variable), n_gaps
 
 
 def _ready_matrix(table: Table, choice: Choice) -> Any:
@@ -128,11 +151,10 @@ def _read_column(table: Table, name: str, choice: Choice, training: Ints) -> tup
     variable = Variable(name, column.kind, levels if column.kind == "ordered" else sorted(levels))
     is_identifier = screening.is_identifier(column, len(levels), training)
     is_serial = not (is_identifier or choice.are_listed) and screening.numbers_the_rows(column)
-    is_single = len(levels) < 2**24 if column.has_levels else np.can_cast(column.exact.dtype, np.float32)
-    return column, _Survey(variable, is_identifier, is_serial, is_single, column.notes)
+    return column, _Survey(variable, is_identifier, is_serial, fits_single(column), column.notes)
 
 
-def _screen(surveys: list[_Survey], choice: Choice) -> tuple[list[int], list[str], Any]:
+def _screen(surveys: Sequence[_Survey], choice: Choice) -> tuple[list[int], list[str], Any]:
     """The positions of the columns to keep, the notes on them all, and the type of float that holds them."""
     identifiers = [survey.variable.name for survey in surveys if survey.is_identifier]
     may_leave_out = not choice.are_listed and len(identifiers) < len(surveys)
@@ -174,8 +196,8 @@ def _count_gaps(values: NDArray[Any], rows: Ints | None) -> int:
     return int(np.count_nonzero(np.isnan(values) if rows is None else np.isnan(values)[rows]))
 
 
-def _empty_column_notes(names: Sequence[str], are_empty: Sequence[bool]) -> list[str]:
-    empty = list(compress(names, are_empty))
+def _empty_column_notes(names: Sequence[str], n_gaps: Sequence[int], n_rows: int) -> list[str]:
+    empty = [name for name, count in zip(names, n_gaps, strict=True) if count == n_rows]
     return [f"no training row has a value for {listed(empty)}"] if empty else []
 
 
