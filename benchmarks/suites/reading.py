@@ -68,7 +68,9 @@ def tables(folder, repeats):
 def read_as_matrix(reader, path):
     frame = reader(path)
     if isinstance(frame, pd.DataFrame):
-        codes = {name: frame[name].astype("category").cat.codes for name in frame.select_dtypes("str")}
+        codes = {
+            name: frame[name].astype("category").cat.codes for name in frame.select_dtypes(exclude="number")
+        }
         return frame.assign(**codes).to_numpy(np.float64)
     text = pl.selectors.string(include_categorical=True)
     return pl.DataFrame(frame).with_columns(text.cast(pl.Categorical).to_physical()).to_numpy()

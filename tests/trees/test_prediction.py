@@ -163,6 +163,7 @@ def test_one_row_is_checked_like_a_batch():
     for row, fault in (
         ({"x": 1.0}, "lack 1 column"),
         ({"x": "one", "unused": 0}, "'x'.* 'one'"),
+        ({"x": 1.0, "unused": np.datetime64("2024-01-01", "ns")}, "holds dates"),
         ({"x": 1.0, "unused": 0, "id": [1, 2]}, "all of one length"),
         (np.zeros((1, 3)), "have 3 columns"),
         (np.zeros(2), "2-D"),

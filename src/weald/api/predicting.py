@@ -128,8 +128,8 @@ class Predicting(Result, Generic[P, D]):
     def _raw(
         self, data: Data, n_rounds: int | None, offset: Any, exposure: Any, reading: dict[str, Any]
     ) -> Floats:
-        layout, predictor = self._fitted.layout, self._first_rounds(n_rounds)
-        schema, roles = layout.schema, layout.roles
+        schema, roles = self._fitted.layout.schema, self._fitted.layout.roles
+        predictor = self._fitted.predictor if n_rounds is None else self._first_rounds(n_rounds)
         has_offset = offset is not None or exposure is not None or "offset" in roles or "exposure" in roles
         if not (has_offset or reading) and (rows := reader_for(schema).read(data)) is not None:
             return predictor.raw_of_few(rows, schema)

@@ -46,26 +46,35 @@ class FewRows:
     def read(self, data: Any) -> Floats | None:
         """An array of floats, or a dict of the cells of one row."""
         if type(data) is dict:
-            try:
-                cells = self._cells_of(data)
-            except KeyError:
-                return None
-            rows = np.empty((1, self._n_columns))
-            is_read = _PLAIN_CELLS.issuperset(map(type, data.values())) and self._code(cells, rows)
-        elif type(data) is np.ndarray and data.shape[1:] == (self._n_columns,) and len(data) <= FEW_ROWS:
-            is_read = self._is_all_numbers and data.dtype.char in "df"
-            rows = data.astype(np.float64, "C") if is_read else data
-        else:
+            return self._read_dict(data)
+        is_few = type(data) is np.ndarray and data.shape[1:] == (self._n_columns,) and len(data) <= FEW_ROWS
+        if not (is_few and self._is_all_numbers and data.dtype.char in "df"):
             return None
-        return rows if is_read and _has_no_new_gaps(rows, self._may_be_missing) else None
+        rows: Floats = data.astype(np.float64, "C")
+        return rows if _has_no_new_gaps(rows, self._may_be_missing) else None
 
     def read_cells(self, cells_by_row: Iterable[Sequence[Any]], n_rows: int) -> Floats | None:
         """Rows whose cells are in the order of the schema."""
         rows = np.empty((n_rows, self._n_columns))
-        for cells, row in zip(cells_by_row, rows, strict=True):
-            if not (_PLAIN_CELLS.issuperset(map(type, cells)) and self._code(cells, row)):
+        for row, cells in enumerate(cells_by_row):
+            if not (_are_plain(cells) and self._code(cells, rows[row])):
                 return None
         return rows if _has_no_new_gaps(rows, self._may_be_missing) else None
+
+    def _read_dict(self, data: dict[str, Any]) -> Floats | None:
+        try:
+            cells = self._cells_of(data)
+            may_sum = self._is_all_numbers and len(data) == len(cells) and type(cells[0]) in (float, int)
+            total = sum(cells, 0.0) if may_sum else None
+        except KeyError:
+            return None
+        except (TypeError, ValueError, OverflowError):
+            total = None
+        if type(total) is float and total == total:  # The quickest proof that all are numbers, with no gap.
+            rows: Any = np.empty((1, self._n_columns))
+            self._pack_into(rows, 0, *cells)
+            return rows
+        return self.read_cells([cells], 1) if len(data) == len(cells) or _are_plain(data.values()) else None
 
     def _code(self, cells: Sequence[Any], row: Any) -> bool:
         if self._not_numbers:
@@ -81,6 +90,10 @@ class FewRows:
             else:
                 return True
         return False  # There is text, or an unknown level.
+
+
+def _are_plain(cells: Iterable[Any]) -> bool:
+    return _PLAIN_CELLS.issuperset(map(type, cells))
 
 
 @kernel

@@ -13,7 +13,7 @@ from weald.arrays import Floats, Ints32
 from weald.model.walk import TREES_TOGETHER, Routes, walk_one_row
 from weald.runtime.kernel import kernel
 from weald.runtime.memory import scratch
-from weald.runtime.simd import load
+from weald.runtime.simd import load, store
 from weald.runtime.structs import Struct
 
 
@@ -51,10 +51,16 @@ def _score(model: _Model, rows: Floats, raw: Floats) -> None:
         outputs = model.tree_output[first : first + TREES_TOGETHER]
         for row in range(len(rows)):
             walk_one_row(routes, first, rows[row], nodes[: len(outputs)])
+            if n_outputs == 1:  # The sum can stay in a register.
+                total = raw[row]
+                for tree in range(len(outputs)):
+                    total += load(routes.leaf_values, load(routes.child, load(nodes, tree)))
+                raw[row] = total
+                continue
             for tree in range(len(outputs)):
                 leaf, place = load(routes.child, load(nodes, tree)), row * n_outputs + load(outputs, tree)
                 for k in range(width):
-                    raw[np.uint64(place + k)] += load(routes.leaf_values, leaf * width + k)
+                    store(raw, place + k, load(raw, place + k) + load(routes.leaf_values, leaf * width + k))
     for row in range(len(rows)):
         for k in range(n_outputs):
             raw[row * n_outputs + k] = raw[row * n_outputs + k] / model.divisor + model.base[k]

@@ -1,5 +1,6 @@
 """Links: from raw scores to the scale of the outcome."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -31,16 +32,19 @@ def class_probabilities(link: Link, raw: Floats, n_jobs: int | None = 1) -> Floa
     """(rows, classes), in the order of the learners' class codes. It is made for speed, and takes no NaN."""
     if link == "shares":
         return raw if raw.ndim == 2 else np.column_stack([1 - raw, raw])
-    raw = np.ascontiguousarray(raw)
-    shares = np.empty((len(raw), 2) if raw.ndim == 1 else raw.shape)
-    fill = _softmax if raw.ndim == 2 else _from_log_odds
-    raw = raw * 2 if link == "half_logit" else raw
+    raw = raw * 2 if link == "half_logit" else np.ascontiguousarray(raw)
+    fill, shape = (_from_log_odds, (len(raw), 2)) if raw.ndim == 1 else (_softmax, raw.shape)
+    shares = np.empty(shape)
     if shares.size <= _CELLS_PER_BLOCK:
         fill(raw, shares)
     else:
-        all_rows = blocks(len(raw), _CELLS_PER_BLOCK // shares.shape[1])
-        in_parallel(lambda rows: fill(raw[rows], shares[rows]), all_rows, thread_count(n_jobs))
+        _by_blocks(fill, raw, shares, thread_count(n_jobs))
     return shares
+
+
+def _by_blocks(fill: Callable[[Floats, Floats], None], raw: Floats, shares: Floats, n_threads: int) -> None:
+    all_rows = blocks(len(raw), _CELLS_PER_BLOCK // shares.shape[1])
+    in_parallel(lambda rows: fill(raw[rows], shares[rows]), all_rows, n_threads)
 
 
 @kernel
