@@ -2,9 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import weald
 from random_models import chain_model, random_model, random_rows
+from weald.analysis.explanation import rows as explained
+from weald.analysis.explanation.swapping import Swapper
+from weald.data.predictors import Predictors
 
 
 def linear_rows(n_rows, seed=0):
@@ -121,3 +125,35 @@ def test_what_cannot_be_measured_is_explained(tmp_path):
     ]:
         with pytest.raises(weald.WealdError, match=message):
             loaded.importance(*arguments)
+
+
+@pytest.mark.parametrize("kind", ["permutation", "drop"])
+def test_a_sparse_table_gives_the_same_figures_without_being_made_dense(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.random(3000, 6, density=0.05, format="csr", rng=rng)
+    y = X @ np.arange(6) + rng.normal(0, 0.1, 3000)
+    settings = {"test": 0.5, "max_leaf_nodes": 20}
+    expected, model = weald.tree(X.toarray(), y, **settings).importance(kind), weald.tree(X, y, **settings)
+    copied = []
+    monkeypatch.setattr(explained, "Predictors", lambda *given: copied.append(given[1]) or Predictors(*given))
+
+    found = model.importance(kind)
+
+    assert_allclose(found["importance"], expected["importance"], rtol=1e-9)
+    assert copied
+    assert max((len(matrix) for matrix in copied if isinstance(matrix, np.ndarray)), default=0) < 300
+
+
+@pytest.mark.parametrize("learner", [weald.forest, weald.glm])
+def test_swapping_a_column_equals_predicting_the_changed_table(learner):
+    table = linear_rows(300).with_columns(group=pl.col("weak").round().cast(pl.String), constant=0.0)
+    table = table.select("constant", "group", "noise", "strong", y=pl.col("y").round().clip(-1, 1).cast(str))
+    model = learner(table, "y")
+    predictor, predictors = model._fitted.predictor, model._own_problem().train.predictors
+    swapper = Swapper(predictor, predictors, 1)
+
+    for column in range(4):
+        old = predictors.column(column)
+        new = np.where(np.arange(300) % 7 == 0, np.nan, old[::-1])
+        changed = explained.with_values(predictors, {column: new})
+        assert_allclose(swapper.raw_with(column, old, new), predictor.raw(changed), atol=1e-9)

@@ -157,3 +157,10 @@ def test_every_result_shows_as_html_in_a_notebook(study, comparison):
 
     for result in (model, model.evaluate(), study, study.effect(), comparison):
         assert "<table>" in result._repr_html_()
+
+
+def test_a_comparisons_report_has_each_learners_settings(comparison, tmp_path):
+    comparison.report(tmp_path / "r.html")
+
+    section = (tmp_path / "r.html").read_text("utf-8").partition('<section id="settings">')[2]
+    assert all(word in section for word in ("metric", "prune_loss", "1se", "family", "gaussian"))

@@ -120,6 +120,12 @@ def test_permutation_importance_is_not_fooled_by_many_values():
     assert abs(permutation[1]) < 0.1
 
 
+def test_out_of_bag_importance_is_twice_the_variance_of_each_effect():
+    X = np.random.default_rng(0).integers(4, size=(8000, 3)).astype(float)  # Each column has variance 1.25.
+    fit = weald.forest(X, 2 * X[:, 0] + X[:, 2], n_estimators=20, max_features=1.0)
+    assert_allclose(fit._importance("permutation").values, [2 * 4 * 1.25, 0, 2 * 1.25], rtol=0.04, atol=1e-9)
+
+
 def test_random_thresholds_are_spread_evenly_and_still_learn():
     x = np.r_[np.linspace(0, 1, 50), 10.0]
     trees = weald.forest({"x": x}, x, splitter="random", max_depth=1, bootstrap=False)._fitted.predictor.trees

@@ -174,7 +174,7 @@ class Explaining(Effects[P, D], Judging[P, D]):
             trials = cross_validation(dataset, self._refit, _FOLDS, fold_seed, n_threads)
             rows = f"{len(trials)}-fold cross-validation"
         else:
-            train = self._problem.train if self._problem else None
+            train = self._own_problem().train if self._problem else None
             trials = [Trial(predictor, train, np.arange(len(dataset)))]
             rows = "test rows" if data is None else "given rows"
         held_out = HeldOut(scored, trials, metric, n_threads)

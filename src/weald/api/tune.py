@@ -26,7 +26,7 @@ from weald.api.model import Model
 from weald.api.signature import with_settings
 from weald.api.tuning import Tuning
 from weald.data.dataset import Dataset
-from weald.data.folds import hold_out, strata_of
+from weald.data.folds import held_out_rows
 from weald.data.pieces import cluster_of, spread
 from weald.data.problem import Problem, prepare
 from weald.data.table import Data
@@ -145,7 +145,7 @@ class _Tuner:
         return Splits.by_folds(data, self.options.cv, self._seed)
 
     def set_aside(self, data: Dataset) -> Splits:
-        is_held = hold_out(len(data), _SHARE_SET_ASIDE, self._seed, data.groups, strata_of(data))
+        is_held = held_out_rows(data, _SHARE_SET_ASIDE, self._seed)
         return Splits(data.take(np.flatnonzero(is_held)), data.take(np.flatnonzero(~is_held)))
 
     @property

@@ -1,15 +1,14 @@
 """What SHAP needs to know of the path from a tree's root to each node. It depends on no row."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from weald.arrays import Floats, Floats32, Ints32, Unsigned32
 from weald.engine.trees import LEAF, Trees
 from weald.runtime.kernel import kernel
+from weald.runtime.structs import Struct
 
 
-class Paths(NamedTuple):
+class Paths(Struct):
     """For each node, about the edge that enters it and the path that ends there.
 
     `share` is the node's part of its parent's training weight, and `reach` its part of the root's.
@@ -28,7 +27,8 @@ class Paths(NamedTuple):
 
 def trace_paths(trees: Trees) -> Paths:
     n_nodes = len(trees.column)
-    paths = Paths(*np.zeros((4, n_nodes), np.uint32), *np.ones((3, n_nodes)))
+    counts = {name: np.zeros(n_nodes, np.uint32) for name in ("parent", "earlier", "depth", "n_columns")}
+    paths = Paths(**counts, **{name: np.ones(n_nodes) for name in ("share", "column_share", "reach")})
     _trace(trees.column, trees.child, trees.weight, paths)
     return paths
 

@@ -23,6 +23,7 @@ from weald.engine.trees import LEAF
 from weald.model.walk import Routes, goes_left
 from weald.runtime.kernel import inlined, kernel, subkernel
 from weald.runtime.simd import load
+from weald.runtime.structs import Struct
 from weald.runtime.vectors import QUAD, get, put, quad, where
 
 # A row at an edge has followed all of the column's splits, leaves them here, or left them higher up.
@@ -35,7 +36,7 @@ _INVERSE, _SLOPE, _FOLLOWING_RATIO, _LEAVING_RATIO, _FOLLOWING_CHANGE, _LEAVING_
 _POINT, _WEIGHT, _SLOPE_OF_OTHERS = range(3)
 
 
-class TracedTrees(NamedTuple):
+class TracedTrees(Struct):
     """Tree t integrates with the `n_points[t]` points of `rules[rule[t]]`.
 
     A rule is three rows, padded to whole quads: the points, their weights, and -1 / (1 - point), which is the
@@ -44,7 +45,6 @@ class TracedTrees(NamedTuple):
 
     routes: Routes
     paths: Paths
-    leaf_values: Floats
     tree_output: Ints32
     rule: Ints
     n_points: Ints
@@ -178,9 +178,10 @@ def _descend(paths: Paths, node: int, n_points: int, stack: Stack) -> None:
 @inlined
 def _below(trees: TracedTrees, node: int, k: int, stack: Stack) -> tuple[Floats, float]:
     """The sum of leaf value * product under `node`, as an array and a number to multiply it by."""
-    if trees.routes.column[node] == LEAF:
-        return stack.product[trees.paths.depth[node]], trees.leaf_values[trees.routes.child[node], k]
-    return stack.below[trees.paths.depth[node], k], 1.0
+    routes, depth = trees.routes, trees.paths.depth[node]
+    if routes.column[node] == LEAF:
+        return stack.product[depth], routes.leaf_values[routes.child[node], k]
+    return stack.below[depth, k], 1.0
 
 
 @inlined
@@ -189,7 +190,7 @@ def _ascend(trees: TracedTrees, tree: int, node: int, stack: Stack, values: Floa
     depth, parent, n_points = trees.paths.depth[node], trees.paths.parent[node], trees.n_points[tree]
     state, kept = stack.state[depth], 0.0 if node == trees.routes.child[parent] else 1.0
     following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
-    for k in range(trees.leaf_values.shape[1]):
+    for k in range(trees.routes.leaf_values.shape[1]):
         below, scale = _below(trees, node, k, stack)
         total = stack.below[depth - 1, k]
         credit = values[trees.routes.column[parent], trees.tree_output[tree] + k]
@@ -228,7 +229,7 @@ def _add_pair(trees: TracedTrees, tree: int, node: int, other_depth: int, stack:
     following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
     slope_on = stack.constants[other_depth, _SLOPE]
     slope_off = trees.rules[trees.rule[tree], _SLOPE_OF_OTHERS]
-    for k in range(trees.leaf_values.shape[1]):
+    for k in range(trees.routes.leaf_values.shape[1]):
         below, scale = _below(trees, node, k, stack)
         credit = pair[trees.tree_output[tree] + k]
         for rows in range(len(credit) // QUAD):

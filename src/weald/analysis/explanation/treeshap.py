@@ -33,10 +33,15 @@ class TreeShap:
         most_columns = np.maximum.reduceat(paths.n_columns, trees.tree_start[:-1])
         n_points = np.maximum(1, (most_columns.astype(np.int64) + 1) // 2)
         rule, rules = _rules(n_points)
-        routes = routes_of(trees, schema.is_category)
         self.predictor, self.expected = ensemble, _expected(ensemble, paths)
-        leaves = trees.leaf_values, ensemble.tree_output
-        self._trees = TracedTrees(routes, paths, *leaves, rule, n_points, rules)
+        self._trees = TracedTrees(
+            routes=routes_of(trees, schema.is_category),
+            paths=paths,
+            tree_output=ensemble.tree_output,
+            rule=rule,
+            n_points=n_points,
+            rules=rules,
+        )
         self._n_levels = max(len(variable.levels) for variable in schema.variables)
         self._n_depths, self._n_points = int(paths.depth.max(initial=0)) + 1, int(n_points.max(initial=1))
         self._most_nodes = int(np.diff(trees.tree_start).max(initial=1))
