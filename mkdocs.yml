@@ -7,12 +7,14 @@ nav:
   - Start: index.md
   - Tutorials:
       - Boosting against regression: tutorial.md
-      - Decision trees: trees.md
+      - From one tree to many: trees-tutorial.md
       - A propensity study: propensity-tutorial.md
   - Learners:
       - boosting.md
       - defaults.md
+      - trees.md
       - forests.md
+      - adaboost.md
       - regression.md
       - propensity.md
   - Tasks:

@@ -11,6 +11,7 @@ def pictures():
     salary = weald.tree("example:hitters", "Salary", ["Years", "Hits"], max_leaf_nodes=6, min_samples_leaf=8)
     yield "tree", salary.plot("tree")
     yield "partition", salary.plot("partition")
+    yield "partition-linear", weald.glm("example:hitters", "Salary", ["Years", "Hits"]).plot("partition")
 
     seats = weald.tree("example:carseats", "Sales")
     yield "tree-large", seats.prune(leaves=18).plot("tree")

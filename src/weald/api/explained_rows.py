@@ -15,7 +15,6 @@ from weald.errors import SettingError, listed, suggestion
 from weald.model.ensemble import Ensemble
 from weald.model.fitted import D, P
 from weald.runtime.threads import thread_count
-from weald.settings.arguments import check_choice as check_choice
 
 if TYPE_CHECKING:
     from weald.analysis.explanation.shapley import Explainer

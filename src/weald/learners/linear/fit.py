@@ -1,7 +1,9 @@
 """Fitting a regression: choosing its rows and terms, estimating, and saying what was left out."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +61,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
         estimate = maximise(sample, terms, estimate.beta)  # So that the information is that at the maximum.
 
     coefficients, separation_notes = tabulate(design, sample, estimate, omitted, settings)
-    notes += _abridged(perfect.notes) + _abridged(omission_notes) + separation_notes
+    notes += _abridged(perfect.notes) + omission_notes + separation_notes
     details = _details(sample, estimate, coefficients, steps, settings.se)
     notes += _cautions(sample, estimate, details)
     decisive = [term for term, reason in omitted.items() if reason == SEPARATED]
@@ -105,18 +107,21 @@ def _estimable_terms(
         kept = [0, *np.flatnonzero(np.ptp(sample.design, axis=1) > 0).tolist()]
     else:
         kept = independent(sample.gram, every)
-    omitted, notes = {}, []
+    omitted = {}
     for term in sorted(set(every) - set(kept)):
-        name, is_constant = design.terms[term].name, np.ptp(sample.design[term]) == 0
         is_decisive = design.terms[term].column in perfect and whole.design[term].any()
         omitted[term] = SEPARATED if is_decisive else COLLINEAR
-        if not is_decisive:
-            why = "it does not vary" if is_constant else _combination(design, sample, term, kept)
-            notes.append(f"{name} left out: {why}")
-    return kept, omitted, notes
+    redundant = [term for term, reason in omitted.items() if reason == COLLINEAR]
+
+    def note(term: int) -> str:
+        return f"{design.terms[term].name} left out: {_why_redundant(design, sample, term, kept)}"
+
+    return kept, omitted, _abridged(redundant, note)
 
 
-def _combination(design: Design, sample: Sample, term: int, kept: list[int]) -> str:
+def _why_redundant(design: Design, sample: Sample, term: int, kept: list[int]) -> str:
+    if np.ptp(sample.design[term]) == 0:
+        return "it does not vary"
     earlier = [other for other in kept if other < term]
     if len(earlier) >= len(sample.weight):
         return "there are more terms than rows"
@@ -189,6 +194,9 @@ def _predictor(
     return design.model(terms, beta, whole.family.link)
 
 
-def _abridged(notes: list[str]) -> list[str]:
-    more = len(notes) - _MOST_NOTES
-    return notes if more <= 1 else [*notes[:_MOST_NOTES], f"and {more:,} more like these"]
+def _abridged(items: Sequence[Any], note: Callable[[Any], str] = str) -> list[str]:
+    """Notes on the first few items only, as each may take a regression to write."""
+    more = len(items) - _MOST_NOTES
+    if more <= 1:
+        return list(map(note, items))
+    return [*map(note, items[:_MOST_NOTES]), f"and {more:,} more like these"]
