@@ -75,7 +75,7 @@ def batches(cases, threads, repeats):
         fitters = BOOSTERS | {"CatBoost": fit_catboost, "YDF": fit_ydf}
         calls = {name: fitters[name](X[:TRAINING_ROWS], y[:TRAINING_ROWS], work) for name in LIBRARIES}
         calls = {name: partial(predict, in_its_form(name, new)) for name, predict in calls.items()}
-        ours, *peers = race(calls, 2 * repeats, long=0.15)[0].values()
+        ours, *peers = race(calls, 5 * repeats, long=0.09)[0].values()
         print_row(
             case, f"{trees} × {leaves}", round(ours / len(new) * 1e9), *(f"{s / ours:.1f}x" for s in peers)
         )

@@ -192,3 +192,10 @@ def test_a_model_that_has_predicted_can_be_pickled_and_shared_by_threads():
     with ThreadPoolExecutor(4) as pool:
         for raw in pool.map(model.predict_raw, [rows] * 12):
             assert_array_equal(raw, expected)
+
+
+def test_many_small_batches_score_as_one():
+    model, rows = random_model("multiclass", n_rounds=100), odd_rows(900)
+    ensemble = model._fitted.predictor
+    parts = [ensemble.raw(rows.take(part)) for part in np.split(np.arange(900), [5, 40, 300, 600, 640])]
+    assert_array_equal(np.concatenate(parts), ensemble.raw_of_few(rows.block(), SCHEMA))

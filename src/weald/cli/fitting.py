@@ -34,7 +34,7 @@ def add_learner_arguments(parser: argparse.ArgumentParser, options: type[Setting
 
 def run_learner(arguments: argparse.Namespace, learner: Callable[..., Any], options: type[Settings]) -> Any:
     """Fit, save and print; the model is returned for a command that has more to do."""
-    check_outputs([arguments.save, arguments.report], [arguments.data, getattr(arguments, "test", None)])
+    check_outputs([arguments.save, arguments.report], data_files(arguments))
     model = learner(arguments.data, arguments.y, arguments.x, **given_settings(arguments, options))
     if arguments.save:
         model.save(arguments.save)
@@ -47,6 +47,10 @@ def show(result: Result, arguments: argparse.Namespace) -> None:
     if getattr(arguments, "report", None):
         result.report(arguments.report)  # type: ignore[attr-defined]
     print(json.dumps(result.to_dict(), indent=2) if arguments.json else result)
+
+
+def data_files(arguments: argparse.Namespace) -> list[str | None]:
+    return [arguments.data, getattr(arguments, "test", None)]
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:

@@ -21,9 +21,9 @@ Want = Literal["auto", "number", "date", "category", "text"]
 """What a column is needed as. A "category" may have numbers for levels; "text" is as it was written."""
 
 EXACT_INTEGERS = 2**53
-_MAY_BE_A_NUMBER = re.compile(r"\s*[+-]?(\d|\.|inf|nan)", re.IGNORECASE)
 """Beyond this size, neighbouring whole numbers are the same float."""
 
+_MAY_BE_A_NUMBER = re.compile(r"\s*[+-]?(\d|\.|inf|nan)", re.IGNORECASE)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _WIDEST_COUNTED_RANGE = 2**16
 

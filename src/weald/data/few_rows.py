@@ -64,17 +64,15 @@ class FewRows:
     def _read_dict(self, data: dict[str, Any]) -> Floats | None:
         try:
             cells = self._cells_of(data)
-            may_sum = self._is_all_numbers and len(data) == len(cells) and type(cells[0]) in (float, int)
-            total = sum(cells, 0.0) if may_sum else None
         except KeyError:
             return None
-        except (TypeError, ValueError, OverflowError):
-            total = None
-        if type(total) is float and total == total:  # The quickest proof that all are numbers, with no gap.
+        if len(data) > len(cells) and not _are_plain(data.values()):
+            return None
+        if self._is_all_numbers and _add_up_to_a_number(cells):
             rows: Any = np.empty((1, self._n_columns))
             self._pack_into(rows, 0, *cells)
             return rows
-        return self.read_cells([cells], 1) if len(data) == len(cells) or _are_plain(data.values()) else None
+        return self.read_cells([cells], 1)
 
     def _code(self, cells: Sequence[Any], row: Any) -> bool:
         if self._not_numbers:
@@ -94,6 +92,15 @@ class FewRows:
 
 def _are_plain(cells: Iterable[Any]) -> bool:
     return _PLAIN_CELLS.issuperset(map(type, cells))
+
+
+def _add_up_to_a_number(cells: Sequence[Any]) -> bool:
+    """The quickest proof that cells are Python's own numbers, with no gap. Whole columns are not added."""
+    try:
+        total = sum(cells, 0.0) if type(cells[0]) in (float, int) else None
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return type(total) is float and total == total
 
 
 @kernel

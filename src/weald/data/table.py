@@ -29,7 +29,6 @@ Data = Any
 Library = Literal["polars", "pandas", "pyarrow"]
 
 _IN_MEMORY = Source()
-_SCALARS = (float, int, str, bool, type(None), np.float64)
 
 
 @dataclass(frozen=True)
@@ -207,10 +206,7 @@ def _from_pandas(data: Any, source: Source) -> Table:
 
 def _from_dict(data: Mapping[Any, Any], source: Source) -> Table:
     """A dict of columns, or of the cells of one row."""
-    names, cells = list(map(str, data)), list(data.values())
-    if cells and all(type(cell) in _SCALARS for cell in cells):
-        return Table(names, 1, lambda j: [cells[j]], source=source, as_rows=lambda: [cells])
-    columns = list(map(_as_cells, cells))
+    names, columns = list(map(str, data)), list(map(_as_cells, data.values()))
     lengths = set(map(len, columns))
     if len(lengths) != 1:
         raise DataError(f"There must be columns, all of one length; their lengths are {sorted(lengths)}.")
@@ -223,7 +219,7 @@ def _as_cells(entry: Any) -> Any:
     """A dict's entry as a column. pandas' `to_dict` makes each column a dict by row."""
     if isinstance(entry, Mapping):
         return list(entry.values())
-    return entry if np.iterable(entry) and not isinstance(entry, str) else [entry]
+    return [entry] if isinstance(entry, str | float) or not np.iterable(entry) else entry
 
 
 def _rows_as_array(rows: Any) -> Any:

@@ -2,14 +2,13 @@
 
 import gzip
 import io
-import itertools
 import math
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice, starmap
+from itertools import chain, count, islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -201,7 +200,7 @@ def _stata_names(names: Sequence[str]) -> dict[str, str]:
     renamed: dict[str, str] = {}
     for name in names:
         stem = re.sub(_NOT_A_STATA_NAME, "v_", re.sub(r"\W", "_", name, flags=re.ASCII))
-        endings = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
+        endings = chain([""], (f"_{number}" for number in count(2)))
         candidates = (stem[: _STATA_NAME_LENGTH - len(ending)] + ending for ending in endings)
         renamed[name] = next(candidate for candidate in candidates if candidate not in renamed.values())
     return renamed

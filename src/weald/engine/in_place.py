@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Floats
-from weald.runtime.kernel import subkernel
-from weald.runtime.memory import number_at, prefetch_at
+from weald.runtime.kernel import inlined, subkernel
+from weald.runtime.memory import gather_four, number_at, prefetch_at
 from weald.runtime.simd import store
 from weald.runtime.structs import Struct
 
@@ -41,12 +41,9 @@ def copy_column(block: Block, column: int, first_row: int, values: Floats) -> No
     address, step = block.address, block.row_step
     start = first_row * step + column * block.column_step
     if block.is_single:
-        for row in range(len(values)):
-            store(values, row, number_at(address, start + row * step, np.float32))
+        _copy(address, start, step, np.float32, values)
     else:
-        for row in range(len(values)):
-            store(values, row, number_at(address, start + row * step, np.float64))
-
+        _copy(address, start, step, np.float64, values)
     # Fetch the next run of rows meanwhile. Where rows are contiguous each column fetches a share of the run,
     # unless they are so long that it would push this run out of the cache.
     size = 4 if block.is_single else 8
@@ -54,3 +51,12 @@ def copy_column(block: Block, column: int, first_row: int, values: Floats) -> No
         ahead = (first_row + len(values)) * step + column * (block.column_step if step == 1 else len(values))
         for byte in range(ahead * size, (ahead + len(values)) * size, 64):
             prefetch_at(address + byte)
+
+
+@inlined
+def _copy(address: int, start: int, step: int, kind: Any, values: Floats) -> None:
+    n_gathered = 0 if step == 1 else len(values) & -4
+    for row in range(0, n_gathered, 4):
+        gather_four(address, start + row * step, step, kind, values, row)
+    for row in range(n_gathered, len(values)):
+        store(values, row, number_at(address, start + row * step, kind))

@@ -17,7 +17,7 @@ from weald.runtime.simd import float_bits, load, store
 from weald.runtime.structs import Struct
 
 _FEW_EDGES = 4
-_BUCKETS_PER_EDGE, _MOST_BUCKETS = 16, 2**16
+_BUCKETS_PER_EDGE, _MOST_BUCKETS = 8, 2**16
 _LARGEST = 1e300
 
 _SEARCH = np.dtype(
@@ -109,9 +109,9 @@ def _prepare(all_edges: Floats, starts: Ints, made: Searches) -> None:
             continue
         _choose_scale(search, edges)
         scale, filled = _scale_of(search), 0
-        for edge in range(search.n_edges + 1):
-            last = _bucket(load(edges, edge), scale)  # The infinity after the edges is in the last bucket.
-            while filled <= last:
+        for edge in range(search.n_edges):
+            bucket = _bucket(load(edges, edge), scale)
+            while filled <= bucket:
                 store(table, filled, edge)
                 filled += 1
 

@@ -12,15 +12,8 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.trees import LEAF, Trees, concatenate
 from weald.model.checks import check_array, check_starts, check_trees, require
-from weald.model.few_rows import scorer_of
 from weald.model.links import Link
-from weald.model.replay import Replay, can_replay
-from weald.model.walk import add_by_walking, routes_of
-
-# Each way of predicting is quicker than the last, once it has been set up.
-_FEW_ROWS, _WALKS_WORTH_SETTING_UP = 8, 20_000
-_ROWS_WORTH_A_REPLAY, _WALKS_WORTH_A_REPLAY = 512, 50_000
-_CELLS_COPIED_PER_WALK = 16
+from weald.model.scoring import Scoring
 
 
 @dataclass(frozen=True)
@@ -61,34 +54,14 @@ class Ensemble:
         is_copied = not isinstance(predictors.matrix, np.ndarray)  # So its unused columns would cost time.
         if is_copied and 2 * len(used := self.used_columns or [0]) < predictors.n_columns:
             return self.narrowed.raw(predictors.select(used), n_threads)
-        if len(predictors) <= _FEW_ROWS or self._cost_of_walking(predictors) <= _WALKS_WORTH_SETTING_UP:
-            return self.raw_of_few(predictors.block(), predictors.schema)
-        total = np.zeros((len(predictors), self.n_outputs))
-        self.add_trees(predictors, n_threads, total)
-        if self.averaged:
-            total /= self._divisor
-        total += self.base
-        return total[:, 0] if self.n_outputs == 1 else total
+        return self._scoring(predictors.schema).raw(predictors, n_threads)
 
     def raw_of_few(self, rows: Floats, schema: Schema) -> Floats:
-        if "scorer" not in self._prepared:
-            routes = routes_of(self.trees, schema.is_category)
-            self._prepared["scorer"] = scorer_of(routes, self.tree_output, self.base, self._divisor)
-        return self._prepared["scorer"](rows)
+        return self._scoring(schema).raw_of_few(rows)
 
     def add_trees(self, predictors: Predictors, n_threads: int, total: Floats) -> None:
         """Add the trees' leaf values to `total`, (rows, outputs), one tree after another."""
-        prepared = self._prepared
-        is_long = (
-            len(predictors) >= _ROWS_WORTH_A_REPLAY
-            and self._cost_of_walking(predictors) >= _WALKS_WORTH_A_REPLAY
-        )
-        if "replay" not in prepared and is_long and can_replay(self.trees):
-            prepared["replay"] = Replay(self.trees, self.tree_output, predictors.schema)
-        if "replay" in prepared and len(predictors):
-            prepared["replay"].add(predictors, n_threads, total)
-        else:
-            add_by_walking(self.trees, self.tree_output, predictors, n_threads, total)
+        self._scoring(predictors.schema).add_trees(predictors, n_threads, total)
 
     @cached_property
     def used_columns(self) -> list[int]:
@@ -101,23 +74,25 @@ class Ensemble:
         column[self.trees.column == LEAF] = LEAF
         return replace(self, trees=replace(self.trees, column=column))
 
-    def _cost_of_walking(self, predictors: Predictors) -> int:
-        """In walks of one row down one tree. The rows are copied first."""
-        return len(predictors) * (len(self.trees) + predictors.n_columns // _CELLS_COPIED_PER_WALK)
+    def _scoring(self, schema: Schema) -> Scoring:
+        """It is made once. No copy of the model keeps it."""
+        if not self._made:
+            self._made.append(Scoring(self.trees, self.tree_output, self.base, self._divisor, schema))
+        return self._made[0]
 
     @cached_property
-    def _prepared(self) -> dict[str, Any]:
-        """The trees as kernels take them. They point into this process's memory, so no copy keeps them."""
-        return {}
+    def _made(self) -> list[Scoring]:
+        return []
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def staged(self, predictors: Predictors, sizes: Iterable[int]) -> Iterator[Floats]:
         """The raw scores after each of a rising series of numbers of rounds."""
-        bare, total, done = replace(self, base=np.zeros(self.n_outputs), averaged=False), 0.0, 0
+        bare = replace(self, base=np.zeros(self.n_outputs), averaged=False)
+        total, done = np.zeros(()), 0
         for size in sizes:
-            total, done = total + bare.rounds(done, size, predictors.schema).raw(predictors), size  # type: ignore[assignment]
+            total, done = total + bare.rounds(done, size, predictors.schema).raw(predictors), size
             yield np.asarray(total / (max(1, size) if self.averaged else 1) + self.base.squeeze())
 
     def rounds(self, first: int, stop: int, schema: Schema) -> "Ensemble":

@@ -24,6 +24,26 @@ def number_at(_: Any, address: Any, position: Any, kind: Any) -> Any:
 
 
 @intrinsic
+def gather_four(_: Any, address: Any, position: Any, step: Any, kind: Any, floats: Any, place: Any) -> Any:
+    """Put the numbers at four positions `step` apart in `floats` from `place` on, converted as one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        number = context.get_data_type(kind.instance_type)
+        pointer = builder.gep(builder.inttoptr(arguments[0], number.as_pointer()), [arguments[1]])
+        four = ir.VectorType(number, 4)(None)
+        for lane in range(4):
+            four = builder.insert_element(four, builder.load(pointer), cgutils.int32_t(lane))
+            pointer = builder.gep(pointer, [arguments[2]])
+        four = builder.fpext(four, ir.VectorType(ir.DoubleType(), 4))
+        data = context.make_array(floats)(context, builder, arguments[4]).data
+        builder.store(
+            four, builder.bitcast(builder.gep(data, [arguments[5]]), four.type.as_pointer()), align=8
+        )
+
+    return types.void(types.int64, types.int64, types.int64, kind, floats, types.int64), generate
+
+
+@intrinsic
 def scratch(_: Any) -> Any:
     """An array of `SCRATCH_SIZE` int64 on the stack. It lasts until the calling kernel returns."""
 

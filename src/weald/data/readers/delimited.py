@@ -120,10 +120,8 @@ class _Text:
 
     def lines(self, first: int = 1, strict: bool = False) -> Iterator[Line]:
         """The lines that are not blank, from line `first` on. This is slow, and serves to name places."""
-        reader, number = (
-            csv.reader(self._stream(), delimiter=self.separator, strict=strict),
-            self.lines_before + 1,
-        )
+        reader = csv.reader(self._stream(), delimiter=self.separator, strict=strict)
+        number = self.lines_before + 1
         while True:
             try:
                 cells = next(reader)

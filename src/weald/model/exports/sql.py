@@ -127,15 +127,11 @@ def _scores(predictor: Predictor, schema: Schema) -> list[str]:
 
 
 def _effect(effect: NumberEffect | LevelEffect, k: int, schema: Schema) -> str:
-    x, at_gap, levels = (
-        f"x{effect.column}",
-        _literal(effect.at_gap[k]),
-        schema.variables[effect.column].levels,
-    )
+    x, at_gap = f"x{effect.column}", _literal(effect.at_gap[k])
     if isinstance(effect, NumberEffect):
         at_centre, slope, centre = map(_literal, (effect.at_centre[k], effect.slope[k], effect.centre))
         return f"COALESCE({at_centre} + {slope} * ({x} - {centre}), {at_gap})"
-    by_level = zip(levels, effect.by_level[:, k], strict=True)
+    by_level = zip(schema.variables[effect.column].levels, effect.by_level[:, k], strict=True)
     whens = " ".join(f"WHEN {_literal(level)} THEN {_literal(value)}" for level, value in by_level)
     return f"CASE {x} {whens} ELSE {at_gap} END"
 
