@@ -53,18 +53,25 @@ def sum_numbers(
 ) -> None:
     """`sums[g, j]` is that of the centred `numbers[j]`, to the `power` 1, 2 or 4, times `weights[g]`."""
     for j in range(len(numbers)):
-        for group in range(len(weights)):
-            sums[group, j] = _weighted_sum(numbers[j], scales[j], centres[j], power, weights[group])
+        for first in range(0, len(weights), 2):  # Two groups share the work of centring.
+            second = min(first + 1, len(weights) - 1)
+            sums[first, j], sums[second, j] = _two_sums(
+                numbers[j], scales[j], centres[j], power, weights[first], weights[second]
+            )
 
 
 @summing
-def _weighted_sum(values: NDArray[Any], scale: float, centre: float, power: int, weights: Floats) -> float:
-    total = 0.0
+def _two_sums(
+    values: NDArray[Any], scale: float, centre: float, power: int, first: Floats, second: Floats
+) -> tuple[float, float]:
+    first_sum = second_sum = 0.0
     for row in range(len(values)):
         value = _centred(values[row], scale, centre)
         square = value * value
-        total += (value if power == 1 else square if power == 2 else square * square) * weights[row]
-    return total
+        term = value if power == 1 else square if power == 2 else square * square
+        first_sum += term * first[row]
+        second_sum += term * second[row]
+    return first_sum, second_sum
 
 
 @kernel
