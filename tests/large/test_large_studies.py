@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 import signal
 
 import numpy as np
@@ -16,7 +17,7 @@ from weald.data.predictors import Predictors
 pytest.importorskip("distributed")
 
 from clusters import is_soon_empty, kill_a_worker, partitions, process_of
-from weald.cluster import pieces, studies
+from weald.cluster import boosting, pieces, studies
 
 FEW = ["age", "income", "score", "region"]
 
@@ -27,6 +28,12 @@ def in_miniature(monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_CELLS", 4000)
     monkeypatch.setattr(outcome_model, "_STRIDE", 2)
     monkeypatch.setattr(outcome_model, "_MOST_ROUNDS", 2)
+
+
+@pytest.fixture
+def one_shard(client, monkeypatch):
+    """As small data have. Their trees need no round trips, and their blocks are still spread."""
+    monkeypatch.setattr(boosting, "CELLS_PER_SHARD", 2**20)
 
 
 @pytest.fixture
@@ -69,7 +76,7 @@ def test_a_study_ignores_workers_and_partitions(client, frame, no_fetching):
         (["smokes", "relapsed"], {"time_varying": [["score"], ["visits"]], "n_estimators": 1}),
     ],
 )
-def test_so_do_the_other_designs(client, frame, no_fetching, treatment, settings):
+def test_so_do_the_other_designs(one_shard, frame, no_fetching, treatment, settings):
     def study(data):
         return weald.propensity(data, treatment, FEW, **settings)
 
@@ -78,7 +85,7 @@ def test_so_do_the_other_designs(client, frame, no_fetching, treatment, settings
     assert_same(study(partitions(data, 500)), study(data), has_effect=False)
 
 
-def test_matches_and_sensitivity_are_the_same(client, frame, no_fetching):
+def test_matches_and_sensitivity_are_the_same(one_shard, frame, no_fetching):
     def study(data, **settings):
         return weald.propensity(
             data, "admitted", ["score", "region"], outcome="years", n_estimators=2, **settings
@@ -88,6 +95,17 @@ def test_matches_and_sensitivity_are_the_same(client, frame, no_fetching):
 
     assert study(there, match=1).matches().equals(study(here, match=1).matches())
     assert study(there).sensitivity().to_dict() == study(here).sensitivity().to_dict()
+
+
+def test_a_pickled_study_keeps_its_effect_and_leaves_the_covariates(one_shard, frame, no_fetching):
+    def study(data):
+        return weald.propensity(data, "admitted", ["score"], outcome="years", n_estimators=2)
+
+    copy = pickle.loads(pickle.dumps(study(partitions(frame[:300], 100))))
+
+    assert_same(copy, study(frame[:300]))
+    with pytest.raises(weald.DataError, match="pickled without its covariates"):
+        copy.sensitivity()
 
 
 def test_workers_killed_while_boosting_and_while_calibrating_cost_only_time(
@@ -134,6 +152,16 @@ def test_a_long_table_goes_to_one_worker_if_it_fits_there(client, frame, no_fetc
     monkeypatch.setattr(pieces, "_BYTES_PER_CELL", 10**12)
     with pytest.raises(weald.WealdError, match="whole table"):
         study(partitions(long, 250))
+
+
+def test_the_command_studies_a_file_on_a_cluster(one_shard, client, frame, no_fetching, command, tmp_path):
+    frame[:1500].to_parquet(path := tmp_path / "claims.parquet")
+    words = ["propensity", path, "--treatment", "admitted", "--x", *FEW, "--n-estimators", 3, "-o"]
+
+    there = command(*words, tmp_path / "there.csv", "--scheduler", client.scheduler.address)
+
+    assert there.status == 0 and there.out == command(*words, tmp_path / "here.csv").out
+    assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
 
 
 @pytest.mark.parametrize(

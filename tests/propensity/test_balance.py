@@ -88,7 +88,7 @@ def test_the_ks_p_value_is_exact(m, n, seed):
     assert ks_test(expected.statistic, m, n) == pytest.approx(expected.pvalue, rel=1e-9)
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e-9, 1e200])
+@pytest.mark.parametrize("scale", [1e-200, 1e-9, 1e200, 5e307])
 def test_the_units_of_a_covariate_do_not_matter(scale):
     rng = np.random.default_rng(0)
     x, treated, weights = rng.normal(size=50), np.arange(50) % 2, rng.random(50)
@@ -174,3 +174,12 @@ def test_a_level_that_is_the_whole_of_an_arm_has_no_spread_there():
     table = weald.propensity(data, "t", weights="w", given_weights=np.ones(30_000), estimand="ATT").balance()
 
     assert np.isnan(table["smd_after"].to_numpy()).all() and (table["treated_sd_after"] == 0).all()
+
+
+def test_a_covariate_that_is_always_missing_gets_no_p_value():
+    weights = np.random.default_rng(0).lognormal(size=(2, 200))
+    data = {"x": np.arange(200.0), "never": np.full(200, np.nan), "t": np.arange(200) % 2}
+
+    table = weald.propensity(data, "t", weights=weights[0], given_weights=weights[1]).balance()
+
+    assert np.isnan(table["p_before", "p_after", "ks_p_after", "smd_after"][1:].to_numpy()).all()

@@ -21,7 +21,7 @@ from weald.api.treatment_effect import Sensitivity, TreatmentEffect
 from weald.arrays import Floats
 from weald.data.pieces import cluster_of
 from weald.data.table import Data, make_frame, to_table
-from weald.errors import SettingError
+from weald.errors import DataError, SettingError
 from weald.present.document import Document
 from weald.present.propensity import study_document
 from weald.settings.base import Label, Names
@@ -161,9 +161,21 @@ class Study(StudyPicturing):
         bounds = [perturbations.bound(size) for size in sizes or typical_factors(omissions)]
         return Sensitivity(self._estimated, omissions, bounds, self._data.table.library)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Covariates in a large file or on a cluster are left behind, once the effect has been estimated."""
+        if self._data.assignments[0].data.predictors.pieces is None:
+            return vars(self)
+        self._effects()
+        return vars(self) | {"_data": self._data.without_covariates()}
+
     def _site(self) -> AbstractContextManager[Site]:
         """Where the covariates are. Whatever a cluster keeps of them is freed on leaving it."""
-        if (pieces := cluster_of(self._data.assignments[0].data.predictors)) is None:
+        covariates = self._data.assignments[0].data.predictors
+        if covariates.n_columns == 0 and len(self._rows) == 1:
+            raise DataError(
+                "This study was pickled without its covariates, which were large. Conduct it again."
+            )
+        if (pieces := cluster_of(covariates)) is None:
             return nullcontext(Site())
         from weald.cluster.studies import cluster_site
 

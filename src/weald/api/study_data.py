@@ -18,7 +18,7 @@ from weald.data.dataset import Dataset, relative
 from weald.data.levels import level_positions
 from weald.data.outcome import code_outcome, learn_outcome, outcome_notes
 from weald.data.predictors import Predictors
-from weald.data.schema import Outcome
+from weald.data.schema import Outcome, Schema
 from weald.data.source import Source
 from weald.data.table import Library, Table
 from weald.data.variables import Choice, learn_predictors
@@ -51,8 +51,8 @@ class StudyData:
     notes: list[str]
 
     def without_covariates(self) -> "StudyData":
-        bare = [replace(each.data, predictors=each.data.predictors.select([])) for each in self.assignments]
-        assignments = [replace(each, data=data) for each, data in zip(self.assignments, bare, strict=True)]
+        none = Predictors(Schema([]), np.empty((len(self.assignments[0].data), 0)))
+        assignments = [replace(each, data=replace(each.data, predictors=none)) for each in self.assignments]
         return replace(self, assignments=assignments)
 
 
