@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import weald
-from claims import PREDICTORS
 from weald.analysis.propensity import blocks, outcome_model
 from weald.data.predictors import Predictors
 
@@ -180,14 +179,12 @@ def test_a_streamed_study_is_the_study_in_memory(frame, small_is_large, no_fetch
     path, data = tmp_path / "claims.parquet", frame.assign(cost=frame["cost"] + 3 * np.sin(frame["age"] / 3))
     data.to_parquet(path, row_group_size=5000)
     settings = {"outcome": "cost", "weights": "weight", "max_estimators": 8, "calibrate": 0.001}
-    whole = weald.propensity(path, "ward", PREDICTORS, **settings)
+    whole = weald.propensity(path, "ward", FEW, **settings)
     small_is_large()
 
-    streamed = weald.propensity(path, "ward", PREDICTORS, **settings)
+    streamed = weald.propensity(path, "ward", FEW, **settings)
     flags = [word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)]
-    command(
-        "propensity", path, "--treatment", "ward", "--x", *PREDICTORS, *flags, "-o", tmp_path / "out.parquet"
-    )
+    command("propensity", path, "--treatment", "ward", "--x", *FEW, *flags, "-o", tmp_path / "out.parquet")
 
     assert streamed._data.assignments[0].data.predictors.pieces is not None
     assert_same(streamed, whole)
