@@ -59,15 +59,11 @@ def trees_of(study):
 
 
 def through_the_function(table, arguments, folder):
-    n_jobs, frame, arm = (
-        thread_count(None),
-        table.drop(columns=["t", "y"]),
-        table["t"].to_numpy(),
-    )
-    common = by_hand.common_settings(n_jobs)
+    frame, arm, y = table.drop(columns=["t", "y"]), table["t"].to_numpy(), table["y"].to_numpy()
+    common = by_hand.common_settings(thread_count(None))
 
     def ours(**settings):
-        study = weald.propensity(table, "t", outcome="y", n_jobs=n_jobs, **settings)
+        study = weald.propensity(table, "t", outcome="y", **settings)
         study.balance()
         return study
 
@@ -81,10 +77,9 @@ def through_the_function(table, arguments, folder):
         vars(study).pop("_estimated", None)
         return study.effect()
 
-    (trees, looks), weights = trees_of(study := ours()), study.weights
-    their_effect = partial(
-        by_hand.doubly_robust, by_hand.Covariates(frame), arm, table["y"].to_numpy(), weights, common
-    )
+    study = ours()
+    (trees, looks), weights = trees_of(study), study.weights
+    their_effect = partial(by_hand.doubly_robust, by_hand.Covariates(frame), arm, y, weights, common)
     cells = []
     for contenders in [
         (ours, theirs),
@@ -111,21 +106,23 @@ def through_the_command(table, arguments, folder):
     return seconds[0], f"{seconds[1] / seconds[0]:.1f}x"
 
 
+def print_cases(interface, shapes, arguments, folder):
+    for shape in shapes:
+        n_rows, n_columns, kind, n_arms = shape
+        case = f"{n_rows:,} × {n_columns}, {kind}" + f", {n_arms} arms" * (n_arms > 2)
+        if wanted(f"{interface.__name__} {case}", arguments):
+            print_row(case, *interface(simulated(*shape), arguments, folder))
+
+
 def run(arguments):
-    steps = ["study, s", "faster by", "table alone, s", "faster by", "effect, s", "faster by", "report, s"]
-    with tempfile.TemporaryDirectory() as folder:
-        through_the_function(
-            simulated(60_000, 3, "binary", 2).assign(x0=np.arange(60_000) % 7), arguments, Path(folder)
-        )
-        for interface, shapes, header in [
-            (through_the_function, SHAPES, steps),
-            (through_the_command, COMMAND_SHAPES, ["command, s", "faster by"]),
-        ]:
-            print_header("rows × covariates", *header)
-            for n_rows, n_columns, kind, n_arms in shapes:
-                case = f"{n_rows:,} × {n_columns}, {kind}" + f", {n_arms} arms" * (n_arms > 2)
-                if wanted(f"{interface.__name__} {case}", arguments):
-                    print_row(
-                        case, *interface(simulated(n_rows, n_columns, kind, n_arms), arguments, Path(folder))
-                    )
-            print()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for kind in ("binary", "numbers"):  # Kernels are compiled or loaded for each type of float.
+            study = weald.propensity(simulated(50_000, 4, kind, 2), "t", outcome="y", max_estimators=40)
+            study.report(folder / "study.html")
+        steps = [cell for step in ("study", "table alone", "effect") for cell in (f"{step}, s", "faster by")]
+        print_header("rows × covariates", *steps, "report, s")
+        print_cases(through_the_function, SHAPES, arguments, folder)
+        print()
+        print_header("rows × covariates", "command, s", "faster by")
+        print_cases(through_the_command, COMMAND_SHAPES, arguments, folder)

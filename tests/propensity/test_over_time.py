@@ -60,3 +60,5 @@ def test_a_long_table_in_any_order_gives_what_the_wide_one_does():
     assert study.effect().estimate == pytest.approx(wide.effect().estimate)
     with pytest.raises(weald.DataError, match="exactly one row at each of the 2 times"):
         weald.propensity(long[1:], "t", outcome="y", subject="index", time="visit")
+    with pytest.raises(weald.DataError, match="time is the same in every row"):
+        weald.propensity(long.query("visit == 1"), "t", subject="index", time="visit")

@@ -17,12 +17,12 @@ from weald.analysis.propensity import kernels
 from weald.analysis.propensity.design import Design
 from weald.arrays import Floats, Ints, Ints32
 
-_MOST_CELLS = 2**23
+_MOST_CELLS, _MOST_RUNS = 2**23, 256
 
 
 def lay_out_runs(n_rows: int, n_columns: int) -> list[slice]:
     """Short runs stay in the cache, but on a cluster each is a task, so both grow with the rows."""
-    n_runs = min(n_rows, max(1, math.isqrt(n_rows) // 64, n_rows * n_columns // _MOST_CELLS))
+    n_runs = min(n_rows, _MOST_RUNS, max(1, math.isqrt(n_rows) // 64, n_rows * n_columns // _MOST_CELLS))
     return [slice(*ends) for ends in pairwise(k * n_rows // n_runs for k in range(n_runs + 1))]
 
 

@@ -20,7 +20,8 @@ from weald.analysis.propensity.terms import EVERYONE
 from weald.arrays import Bools, Floats
 from weald.data.dataset import Dataset
 from weald.data.schema import Outcome
-from weald.learners.boosting.booster import Booster
+from weald.engine.wide.coding import CodedTable
+from weald.learners.boosting.booster import Booster, Shards
 from weald.learners.boosting.plan import resolve
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
@@ -105,7 +106,7 @@ def _contests(design: Design) -> list[_Contest]:
 
 
 def _search(
-    coded: Any,
+    coded: CodedTable | Shards,
     data: Dataset,
     contests: list[_Contest],
     measure: Criterion,

@@ -21,22 +21,20 @@ def by_period(data: Dataset, subjects: Ints, times: Ints) -> list[Dataset]:
     used once. Of the others, and of the treatment, each period has every earlier value, as "name[period]".
     """
     rows = _rows_by_period(subjects[data.source_rows], times[data.source_rows], data.source_rows)
-    columns = [
-        (variable, data.predictors.column(j)[rows])
-        for j, variable in enumerate(data.predictors.schema.variables)
-    ]
-    is_fixed = [np.array_equal(values[1:], values[:-1], equal_nan=True) for _, values in columns]
-    known = [
-        (variable, values[0]) for (variable, values), fixed in zip(columns, is_fixed, strict=True) if fixed
-    ]
-    datasets = []
+    known: list[Covariate] = []
+    varying: list[Covariate] = []
+    for j, variable in enumerate(data.predictors.schema.variables):
+        values = data.predictors.column(j)[rows]
+        if np.array_equal(values[1:], values[:-1], equal_nan=True):
+            known.append((variable, values[0]))
+        else:
+            varying.append((variable, values))
+    weight, datasets = data.take(rows[0]).weight, []
     for period, own in enumerate(rows):
-        for (variable, values), fixed in zip(columns, is_fixed, strict=True):
-            if not fixed:
-                name, has_gaps = f"{variable.name}[{period + 1}]", bool(np.isnan(values[period]).any())
-                known.append((replace(variable, name=name, has_gaps=has_gaps), values[period]))
+        for variable, values in varying:
+            name, has_gaps = f"{variable.name}[{period + 1}]", bool(np.isnan(values[period]).any())
+            known.append((replace(variable, name=name, has_gaps=has_gaps), values[period]))
         treatment = replace(data.outcome, name=f"{data.outcome.name}[{period + 1}]")
-        weight = data.take(rows[0]).weight
         datasets.append(replace(data.take(own), predictors=_joined(known), outcome=treatment, weight=weight))
         known.append((_arm_as_variable(treatment), data.y[own]))
     return datasets

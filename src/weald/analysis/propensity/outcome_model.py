@@ -6,7 +6,6 @@ can, and trees are grown on its residuals.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,8 @@ from weald.data.folds import assign_folds
 from weald.data.pieces import with_category
 from weald.data.predictors import Predictors
 from weald.data.schema import Outcome
-from weald.learners.boosting.booster import Booster
+from weald.engine.wide.coding import CodedTable
+from weald.learners.boosting.booster import Booster, Shards
 from weald.learners.boosting.plan import resolve
 from weald.model.ensemble import Ensemble
 from weald.runtime.progress import Progress
@@ -50,7 +50,7 @@ class CrossFit:
 
 def cross_fit(data: Dataset, design: Design, y: Floats, settings: Common, site: Site) -> CrossFit:
     """`y` is standardised, with NaN where it is missing; `data.y` is the arm. Clusters stay in one fold."""
-    n_folds, n_threads = 5 if len(data) < _MANY_ROWS else 2, thread_count(settings.n_jobs)
+    n_folds, n_threads = (5 if len(data) < _MANY_ROWS else 2), thread_count(settings.n_jobs)
     folds = assign_folds(replace(data, groups=data.cluster), n_folds, settings.seed)
     predictions = regress(Terms(data.predictors, design, settings, site), y, folds, n_threads)
     residuals = np.nan_to_num(y - predictions[:, design.arm, np.arange(len(y))])
@@ -79,7 +79,12 @@ def _under_each_arm(ensembles: list[Ensemble], n_arms: int, covariates: Predicto
 
 
 def _boost(
-    coded: Any, data: Dataset, residuals: Floats, is_known: Bools, folds: Ints, settings: Common
+    coded: CodedTable | Shards,
+    data: Dataset,
+    residuals: Floats,
+    is_known: Bools,
+    folds: Ints,
+    settings: Common,
 ) -> dict[int, Ensemble]:
     """Each fold's trees for the `residuals` of its regression. The folds advance together.
 

@@ -38,28 +38,38 @@ class _Columns:
 
     @serial_blas()
     def moments(self, block: Block, y: Floats, folds: Ints) -> Floats:
-        """Each fold's weighted sums of products. Rows go an arm at a time, as other arms' columns are 0."""
-        basis, design, size = self.basis, block.design, len(self.kinds) + 1
-        cells = [
-            (fold, arm, rows[part])
-            for fold, arm in np.ndindex(self.n_folds, self.n_arms)
-            for rows in [np.flatnonzero((folds == fold) & design.members[arm] & ~np.isnan(y))]
+        """Each fold's weighted sums of products.
+
+        In one arm's rows, its own columns are 1 and copies of shared ones, and those of other arms are 0. So
+        only the products of (basis, 1, y) are summed, an arm at a time, and are then copied into place.
+        """
+        n_shared, n_own, size = len(self.basis), self.basis.n_leading + 1, len(self.kinds) + 1
+        shared = list(range(n_shared))
+        sources = [*shared, n_shared, *shared[: n_own - 1], n_shared + 1]
+        moments = np.zeros((self.n_folds, size, size))
+        for arm, is_known in enumerate(block.design.members & ~np.isnan(y)):
+            first = n_shared + arm * n_own
+            places = [*shared, *range(first, first + n_own), size - 1]
+            products = self._products(
+                block, y, [np.flatnonzero(is_known & (folds == k)) for k in range(self.n_folds)]
+            )
+            moments[:, *np.ix_(places, places)] += products[:, *np.ix_(sources, sources)]
+        return moments
+
+    def _products(self, block: Block, y: Floats, rows_by_fold: list[Ints]) -> Floats:
+        parts = [
+            (fold, rows[part])
+            for fold, rows in enumerate(rows_by_fold)
             for part in blocks(len(rows), _ROWS_AT_ONCE)
         ]
-        grams = np.zeros((self.n_folds, self.n_arms, len(basis) + 2, len(basis) + 2))
-        all_columns = basis.columns(block, [rows for *_, rows in cells], n_spare=2)
-        for (fold, arm, rows), columns in zip(cells, all_columns, strict=True):
+        products = np.zeros((self.n_folds, len(self.basis) + 2, len(self.basis) + 2))
+        for (fold, rows), columns in zip(
+            parts, self.basis.columns(block, [rows for _, rows in parts], n_spare=2), strict=True
+        ):
             columns[-2], columns[-1] = 1, y[rows]
-            columns *= np.sqrt(design.sampling[rows])
-            grams[fold, arm] += columns @ columns.T
-        moments = np.zeros((self.n_folds, size, size))
-        sources = np.r_[: len(basis) + 1, : basis.n_leading, -1]
-        for arm in range(self.n_arms):
-            places = np.r_[
-                : len(basis), len(basis) + arm * (basis.n_leading + 1) + np.r_[: basis.n_leading + 1], -1
-            ]
-            moments[:, places[:, None], places] += grams[:, arm, sources[:, None], sources]
-        return moments
+            columns *= np.sqrt(block.design.sampling[rows])
+            products[fold] += columns @ columns.T
+        return products
 
     def standardising(self, moments: Floats) -> Floats:
         """The matrix that gives the columns of the basis mean 0 and SD 1, or makes a constant one 0."""
@@ -91,16 +101,15 @@ def regress(terms: Terms, y: Floats, folds: Ints, n_threads: int) -> Floats:
     guides = np.array([np.nan_to_num(y), *(member - member.mean() for member in design.members[1:])]).T
     columns = _Columns(choose_basis(terms, guides), design.n_arms, int(folds.max()) + 1)
     moments = add_up(terms.blocks.map(columns.moments, terms.cut(y), terms.cut(folds)))
-    standardising = columns.standardising(total := moments.sum(axis=0))
-    weights = np.bincount(folds, design.sampling * ~np.isnan(y))
+    total, weights = moments.sum(axis=0), np.bincount(folds, design.sampling * ~np.isnan(y))
+    standardising = columns.standardising(total)
 
     def fit_without(fold: int) -> Floats:
         others = standardising @ (total - moments[fold]) @ standardising.T
         return sparse_ridge(others, weights.sum() - weights[fold], columns.kinds)
 
-    fits = in_parallel(
-        fit_without, range(columns.n_folds), n_threads if len(total) >= _COLUMNS_WORTH_THREADS else 1
-    )
+    n_threads = n_threads if len(total) >= _COLUMNS_WORTH_THREADS else 1
+    fits = in_parallel(fit_without, range(columns.n_folds), n_threads)
     predict = partial(columns.predict, np.array(fits) @ standardising[:-1, :-1])
     return np.concatenate(terms.blocks.map(predict), axis=2)
 
