@@ -155,6 +155,14 @@ def test_predictions_are_a_lazy_array_in_the_order_of_the_rows(client, frame, me
     np.testing.assert_array_equal(lazy.compute(), predict(frame, n_estimators=2))
 
 
+def test_intervals_are_lazy_too(client, frame):
+    model = weald.boost(frame, "cost", ["age", "score"], validation=0.2, **SMALL)
+
+    lazy = model.predict_interval(partitions(frame, 7000), 0.8)
+
+    np.testing.assert_array_equal(lazy.compute(), model.predict_interval(frame, 0.8))
+
+
 def test_a_missing_column_is_found_at_once_and_a_new_level_is_not_silent(client, frame):
     model = weald.boost(frame[:3000], "cost", ["age", "region"], n_estimators=3)
 

@@ -62,7 +62,7 @@ def test_a_frozen_worker_is_an_error_at_the_limit_and_costs_only_time_once_dask_
     def freeze_and_be_dropped(crew):
         """The scheduler drops a worker after its `worker-ttl`, which is five minutes by default."""
         freeze(crew)
-        client.sync(client.cluster.scheduler.remove_worker, *frozen, stimulus_id="silent")
+        client.sync(client.cluster.scheduler.remove_worker, *frozen, close=False, stimulus_id="silent")
 
     frozen, data = {}, partitions(frame, 3000, 6000, 9000)
     before_call("resume", 5, lambda crew: (freeze(crew), dask.config.set({"weald.timeout": "1 s"})))

@@ -1,31 +1,18 @@
 """`weald.boost`."""
 
 import contextlib
-import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from weald.api.boost_continued import continued
 from weald.api.boost_model import BoostModel, check_suits_cluster
 from weald.api.large import is_for_cluster, left_in_place
-from weald.api.model import load
 from weald.api.signature import with_settings
-from weald.arrays import Ints
-from weald.data.dataset import Dataset
-from weald.data.predictors import Predictors, read_predictors
-from weald.data.problem import Problem, prepare
-from weald.data.schema import Schema
-from weald.data.table import Data, is_dask, to_table
-from weald.data.usable import SECOND_TABLE
-from weald.errors import DataError, SettingError
+from weald.data.problem import prepare
+from weald.data.table import Data, is_dask
 from weald.learners.boosting.plan import implied_task
-from weald.learners.losses.choose import to_loss
-from weald.settings.base import Names, declared
+from weald.settings.base import Names
 from weald.settings.boosting import BoostOptions
-
-_NOT_INHERITED = ("n_estimators", "validation", "cv", "refit", "n_jobs", "verbose")
 
 
 @with_settings(BoostOptions)
@@ -56,7 +43,7 @@ def boost(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostMo
     )
     with left_in_place(data, options, streams=True) as data, _test_in_place(options) as options:
         if options.init_model is not None:
-            return _continue(data, y, x, options)
+            return continued(data, y, x, options)
         problem = prepare(data, y, x, options, task if options.task == "auto" else None, in_place=True)
         return BoostModel._fit(problem, options)
 
@@ -68,70 +55,3 @@ def _test_in_place(options: BoostOptions) -> Iterator[BoostOptions]:
         return
     with left_in_place(options.test, options) as table:
         yield options.replace(test=table)
-
-
-def _continue(data: Data, y: Any, x: Names | None, options: BoostOptions) -> BoostModel:
-    """Read the data as the earlier model did, and keep its settings where none are given."""
-    given = options.init_model
-    earlier = load(given) if isinstance(given, str | os.PathLike) else given
-    if not isinstance(earlier, BoostModel):
-        raise SettingError("init_model must be a model from weald.boost, or its file.")
-    if x is not None and list(x) != earlier.predictors:
-        raise SettingError("A continued model keeps its predictors. Leave out x.")
-    options, outcome = _inherited(options, earlier), earlier._fitted.layout.outcome
-    task = "classification" if outcome.classes else "regression"
-    problem = prepare(data, y, earlier.predictors, options, task, in_place=True)
-    if problem.layout.outcome.classes != outcome.classes:
-        raise DataError(f"The model has the classes {outcome.classes}, and the data must have the same.")
-    return BoostModel._fit(_in_terms_of(earlier._fitted.layout.schema, problem, options), options)
-
-
-def _inherited(options: BoostOptions, earlier: BoostModel) -> BoostOptions:
-    layout, known = earlier._fitted.layout, declared(BoostOptions)
-    kept = earlier.settings | {role: name for role, name in layout.roles.items() if name}
-    kept["loss"] = earlier._loss()
-    if layout.outcome.n_classes == 2:
-        kept["pos_label"] = layout.outcome.classes[layout.outcome.positive]
-    unset = [
-        name
-        for name in kept
-        if name not in _NOT_INHERITED and _is_default(getattr(options, name), known[name].default)
-    ]
-    options = options.replace(init_model=earlier, **{name: kept[name] for name in unset})
-    if options.loss is None:
-        raise SettingError("The model was fitted with a custom loss. Give it again as loss.")
-    if to_loss(options.loss).link != earlier._fitted.predictor.link.replace("softmax", "logit"):
-        raise SettingError(
-            f"The model was fitted with the {earlier.settings['loss']} loss, which has another link."
-        )
-    return options
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and value == default
-
-
-def _in_terms_of(schema: Schema, problem: Problem, options: BoostOptions) -> Problem:
-    """The same rows with the earlier model's levels, so that its trees and the new ones read them alike."""
-    train, test = problem.train, problem.test
-    predictors = read_predictors(problem.table, schema)
-    n_gaps = np.sum(replace(predictors, rows=train.predictors.rows).by_piece(_gaps_by_column, 1), axis=0)
-    variables = [
-        replace(old, has_gaps=old.has_gaps or bool(n))
-        for old, n in zip(schema.variables, n_gaps, strict=True)
-    ]
-    schema = Schema(variables, schema.has_names)
-
-    def reread(dataset: Dataset, source: Predictors) -> Dataset:
-        return replace(dataset, predictors=Predictors(schema, source.matrix, dataset.predictors.rows))
-
-    if test is not None:
-        is_apart = problem.rows.test_origin == SECOND_TABLE
-        test = reread(test, read_predictors(to_table(options.test), schema) if is_apart else predictors)
-    return replace(
-        problem, layout=replace(problem.layout, schema=schema), train=reread(train, predictors), test=test
-    )
-
-
-def _gaps_by_column(predictors: Predictors, _: int) -> Ints:
-    return predictors.find_gaps()[0]

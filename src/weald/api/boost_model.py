@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from weald.api.boost_path import loss_curves
-from weald.api.large import coder
+from weald.api.large import coder, lazy_for_dask
 from weald.api.model import Model
 from weald.arrays import Floats
 from weald.data.dataset import Dataset
@@ -91,6 +91,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         validation = self._fitted.details.validation
         return validation.path.copy() if validation else np.zeros(0)
 
+    @lazy_for_dask
     def predict_interval(
         self, data: Data, level: float = 0.9, *, offset: Any = None, exposure: Any = None
     ) -> Floats:
@@ -112,10 +113,8 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
     def staged_predict_raw(self, data: Data, *, offset: Any = None, exposure: Any = None) -> Iterator[Floats]:
         """`predict_raw` after 1, 2, ... rounds, at the cost of one prediction in all."""
         table = to_table(data)
-        predictors, added = (
-            read_predictors(table, self._fitted.layout.schema),
-            self._offset_of(table, offset, exposure),
-        )
+        predictors = read_predictors(table, self._fitted.layout.schema)
+        added = self._offset_of(table, offset, exposure)
         stages = self._fitted.predictor.staged(predictors, range(1, self.n_estimators + 1))
         return (with_offset(raw, added) for raw in stages)
 
@@ -124,8 +123,8 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         given = getattr(self._options, "loss", None)
         return given if isinstance(given, Loss) else from_saved_name(str(self._fitted.settings.get("loss")))
 
-    def _scored(self, dataset: Dataset, threshold: float = 0.5) -> Scored:
-        return super()._scored(dataset, threshold).under(self._loss())
+    def _scored_from(self, dataset: Dataset, raw: Floats, threshold: float = 0.5) -> Scored:
+        return super()._scored_from(dataset, raw, threshold).under(self._loss())
 
     def _with_test_scores(self, test: Dataset, loss: Loss) -> BoostDetails:
         raw = kept(self._raw_scores(test))
@@ -133,7 +132,7 @@ class BoostModel(Model[Ensemble, BoostDetails], ModelObject):
         metric = "deviance_r2" if getattr(loss, "power", 0) else _METRIC_OF_R2.get(loss.name)
         if metric is None or (test.offset is not None and metric != "deviance_r2"):
             return details
-        scored = self._scored_from(test, raw).under(loss)
+        scored = self._scored_from(test, raw)
         return replace(details, test_interval=scored.together(partial(_interval_of, metric)))
 
     def _own_problem(self) -> Problem:

@@ -54,21 +54,19 @@ def is_for_cluster(data: Data) -> bool:
 @contextlib.contextmanager
 def left_in_place(data: Data, options: Reading, streams: bool = False) -> Iterator[Data]:
     """`data` as a table in pieces, if it is for a cluster, or is a large file and the learner `streams`."""
-    if not (streams or is_for_cluster(data)):
-        yield data
-    elif not is_for_cluster(data):
-        files = in_pieces(data, options)
+    if not is_for_cluster(data):
+        files = in_pieces(data, options) if streams else None
         yield files.as_table() if files else data
-    else:
-        require_dask()
-        from weald.cluster.session import current_client
-        from weald.cluster.tables import pieces_on
+        return
+    require_dask()
+    from weald.cluster.session import current_client
+    from weald.cluster.tables import pieces_on
 
-        # Workers get these, so no array may be among them.
-        reading = options if isinstance(options, NewRows) else Reading(**options.values_for(Reading))
-        pieces = pieces_on(current_client(), data, reading)
-        with pieces.held():
-            yield pieces.as_table()
+    # Workers get these, so no array may be among them.
+    reading = options if isinstance(options, NewRows) else Reading(**options.values_for(Reading))
+    pieces = pieces_on(current_client(), data, reading)
+    with pieces.held():
+        yield pieces.as_table()
 
 
 @contextlib.contextmanager
@@ -100,9 +98,9 @@ def lazy_for_dask(predict: Method) -> Method:
     name = predict.__name__
 
     @functools.wraps(predict)
-    def method(model: Any, data: Data, **keywords: Any) -> Any:
+    def method(model: Any, data: Data, *arguments: Any, **keywords: Any) -> Any:
         if not is_dask(data):
-            return predict(model, data, **keywords)
+            return predict(model, data, *arguments, **keywords)
         require_dask()
         from weald.cluster.tables import predict_partitions
 
@@ -114,6 +112,8 @@ def lazy_for_dask(predict: Method) -> Method:
         )
         bare = copy.copy(model)
         bare.n_jobs = 1  # Dask gives each thread a partition.
-        return predict_partitions(data, functools.partial(getattr(bare, name), **keywords), reading)
+        return predict_partitions(
+            data, lambda part: getattr(bare, name)(part, *arguments, **keywords), reading
+        )
 
     return cast(Method, method)

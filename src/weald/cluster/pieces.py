@@ -1,8 +1,6 @@
 """A table whose pieces are on the workers: the partitions of a Dask DataFrame, or stretches of files."""
 
 import contextlib
-import io
-import pickle
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -10,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 from dask import delayed
 from dask.utils import format_bytes
 
+from weald.cluster.errands import errands
 from weald.cluster.session import ClusterError, ask_scheduler, holding, results_of, workers_of
 from weald.cluster.store import Divided, Given, Kept, Store, Whole
-from weald.data.pieces import PieceMatrix, Pieces, Result, predictors_in, read_piece, with_column
+from weald.data.pieces import Pieces, Result, predictors_in, with_column
 from weald.data.predictors import Predictors
 from weald.data.remote import each_piece, piecewise, together
 from weald.data.source import Source
@@ -75,7 +73,7 @@ class ClusterPieces(Pieces):
         """A worker gathers each column. They take one at a time, to bound their memory."""
         results, store = [], self._store
         with self.held(), holding(self.client, list(map(_whole_task, per_row))) as futures:
-            shared = [Whole(store, partial(_whole_task, future)) for future in futures]
+            shared = [Whole.of(store, future) for future in futures]
             for wave in blocks(len(names), len(workers_of(self.client))):
                 tasks = [store.joined(job, (self._columns([name]), *shared)).whole() for name in names[wave]]
                 results += results_of(self.client, tasks)
@@ -123,13 +121,9 @@ class ClusterPieces(Pieces):
     ) -> list[Result]:
         """`work` may refer to this table and its predictors. On the workers it finds them in memory."""
         self._check_room()
-        packed = io.BytesIO()
-        _Packer(packed).dump(work)
         with self.held():
             whole = delayed(_join)(*self._store.partitions().values(), dask_key_name=self._whole_key)
-            shared = delayed(packed.getvalue()), whole
-            tasks = [delayed(_Errand(item, self.source))(*shared) for item in items]
-            return results_of(self.client, tasks, progress)
+            return results_of(self.client, errands(work, items, whole, self.source), progress)
 
     @property
     def n_threads(self) -> int:
@@ -166,39 +160,6 @@ class ClusterPieces(Pieces):
                     f"has {format_bytes(worker['memory_limit'])}. Use fewer columns or rows, or workers with "
                     "more memory for each thread. weald.boost divides the rows, and has no such limit."
                 )
-
-
-class _Errand:
-    """Dask would look inside a partial function or a record for things to compute. This it leaves alone."""
-
-    def __init__(self, item: Any, source: Source) -> None:
-        self.item, self.source = item, source
-
-    def __call__(self, work: bytes, whole: Any) -> Any:
-        return _Unpacker(work, _as_table(whole, self.source)).load()(self.item)
-
-
-class _Packer(cloudpickle.Pickler):
-    """Leaves out the rows that are on the cluster, for `_Unpacker` to put back."""
-
-    def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, PieceMatrix):
-            return id(value), value.schema, value.dtype
-        return "table" if isinstance(value, Table) and value.pieces is not None else None
-
-
-class _Unpacker(pickle.Unpickler):
-    def __init__(self, packed: bytes, table: Table) -> None:
-        super().__init__(io.BytesIO(packed))
-        self._table, self._matrices = table, dict[int, Any]()
-
-    def persistent_load(self, reference: Any) -> Any:
-        if reference == "table":
-            return self._table
-        key, schema, dtype = reference
-        if key not in self._matrices:
-            self._matrices[key] = read_piece(self._table, schema, dtype, 1)
-        return self._matrices[key]
 
 
 def _likeness(part: Any) -> _Likeness:

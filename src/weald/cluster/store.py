@@ -97,6 +97,10 @@ class Whole(Remote):
     def __init__(self, store: Store, whole: Callable[[], Any]) -> None:
         self.store, self.whole = store, whole
 
+    @classmethod
+    def of(cls, store: Store, future: Any) -> "Whole":
+        return cls(store, lambda: future)
+
     def fetch(self) -> Any:
         return self.store.results(lambda: [self.whole()])[0]
 

@@ -82,9 +82,8 @@ def _looks_like_a_class(column: Column) -> bool:
 
 def _positive_position(column: Column, classes: list[Any], pos_label: Any) -> int:
     if pos_label is None:
-        return (
-            classes.index(_label_of_code_1(column) or classes[-1]) if len(classes) == 2 else len(classes) - 1
-        )
+        event = _label_of_code_1(column) if len(classes) == 2 else None
+        return classes.index(event or classes[-1])
     if len(classes) != 2:
         raise SettingError(f"pos_label is for an outcome with two classes, and this one has {len(classes)}.")
     given = Column("pos_label", "category", np.zeros(1, np.int64), [pos_label])
@@ -98,8 +97,6 @@ def _label_of_code_1(column: Column) -> Any:
     if column.stored is None:
         return None
     codes = column.as_floats("the outcome")
-    return (
-        column.levels[column.values[np.nanargmax(codes)]]
-        if (np.nanmin(codes), np.nanmax(codes)) == (0, 1)
-        else None
-    )
+    if (np.nanmin(codes), np.nanmax(codes)) != (0, 1):
+        return None
+    return column.levels[column.values[np.nanargmax(codes)]]

@@ -1,13 +1,14 @@
 """A table whose rows are never all in one memory: in a large file, or on the workers of a cluster.
 
-What a column holds can hang on any of its cells, so each is first looked at whole, one at a time. After that
-the predictors stay where they are, and work is sent to their pieces.
+The predictors stay where they are, and work is sent to their pieces. Only a role, or a column whose kind is
+in doubt, is ever whole in one memory, and then one at a time.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from operator import methodcaller
 from typing import Any
 
@@ -152,14 +153,9 @@ def matched_pieces(table: Table, schema: Schema) -> PieceMatrix:
     """As `matched_matrix`, for a table in pieces."""
     assert table.pieces is not None
     names = matching_names(table, schema)
-    if found := [
-        text for texts in table.pieces.each_table(partial(_surprises, schema), names) for text in texts
-    ]:
-        warn(
-            f"In the first of {counted(len(found), 'run')} of rows like it: {found[0]}"
-            if found[1:]
-            else found[0]
-        )
+    if found := list(chain(*table.pieces.each_table(partial(_surprises, schema), names))):
+        others = f" There are more in {counted(len(found) - 1, 'later piece')} of the table."
+        warn(found[0] + (others if len(found) > 1 else ""))
     variables = [replace(old, name=name) for old, name in zip(schema.variables, names, strict=True)]
     return PieceMatrix(table.pieces, Schema(variables), np.float64)
 

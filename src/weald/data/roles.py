@@ -11,15 +11,7 @@ from weald.errors import DataError, counted
 
 
 def read_weights(table: Table, weights: Any, used: Bools) -> Floats:
-    column = table.role(weights, "weights", "number")
-    values = column.as_floats("the weights")
-    _refuse(
-        table,
-        column,
-        "weights",
-        used & ~(np.isfinite(values) & (values >= 0)),
-        "must be finite and not negative",
-    )
+    column, values = _read_amounts(table, weights, "weights", used)
     if not np.any(values[used] > 0):
         raise DataError(f"Every weight in {column.name!r} is zero. At least one must be above zero.")
     return values
@@ -33,15 +25,7 @@ def read_offset(table: Table, offset: Any, exposure: Any, used: Bools) -> Floats
         total = column.as_floats("the offset")
         _refuse(table, column, "offset", used & ~np.isfinite(total), "must be a finite number")
     if exposure is not None:
-        column = table.role(exposure, "exposure", "number")
-        values = column.as_floats("the exposure")
-        _refuse(
-            table,
-            column,
-            "exposure",
-            used & ~(np.isfinite(values) & (values >= 0)),
-            "must be finite and not negative",
-        )
+        _, values = _read_amounts(table, exposure, "exposure", used)
         with np.errstate(divide="ignore", invalid="ignore"):
             total = np.log(values) + (0 if total is None else total)
     return total
@@ -60,6 +44,14 @@ def read_groups(table: Table, groups: Any, role: str, used: Bools) -> Ints:
     _refuse(table, column, role, used & column.is_missing(), "must not be missing")
     in_order = sorted(range(len(column.levels)), key=column.levels.__getitem__)
     return np.argsort(in_order)[column.values]
+
+
+def _read_amounts(table: Table, given: Any, role: str, used: Bools) -> tuple[Column, Floats]:
+    column = table.role(given, role, "number")
+    values = column.as_floats(f"the {role}")
+    is_amount = np.isfinite(values) & (values >= 0)
+    _refuse(table, column, role, used & ~is_amount, "must be finite and not negative")
+    return column, values
 
 
 def _refuse(table: Table, column: Column, role: str, bad: Bools, rule: str) -> None:

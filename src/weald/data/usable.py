@@ -1,7 +1,8 @@
 """Which of a table's rows can be used, the values of their roles, and which of them are for testing."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from weald.data.dataset import Dataset, relative
 from weald.data.folds import hold_out
 from weald.data.outcome import code_outcome, learn_outcome
 from weald.data.predictors import Predictors
-from weald.data.remote import across, joined
+from weald.data.remote import Result, across, joined
 from weald.data.schema import Outcome
 from weald.data.table import Table
 from weald.errors import DataError, counted
@@ -26,19 +27,19 @@ class UsableRows:
     """The rows that have an outcome, a weight and some exposure, with the values of their roles.
 
     If the table is on a cluster and they stay `in_place`, then `target`, `mask` and `values` are remote.
-    One worker reads each role's column whole, as it does each predictor's.
+    One worker then reads each role's column whole, and deals out its values.
     """
 
     def __init__(self, table: Table, y: Any, want: Want, given: Mapping[str, Any], in_place: bool) -> None:
         self.table, self.name, self.notes = table, _name_of(table, y, "y"), list[str]()
         pieces: Any = table.pieces
         self._in_place = in_place and pieces is not None and pieces.is_on_cluster
-        self._rows: Any = pieces.row_numbers if self._in_place else None
+        self._row_numbers: Any = pieces.row_numbers if self._in_place else None
         self.target: Column = joined(Table.role, *self.located(y), "y", want)
-        is_missing = across(self._rows, Column.is_missing, self.target)
+        is_missing = self._by_row(Column.is_missing, self.target)
         self.mask: Bools = np.ones_like(is_missing)
         if has_empty_rows := table.source.empty_rows is not None:
-            self.mask = ~(across(self._rows, np.asarray, table.source.empty_rows) & is_missing)
+            self.mask = ~(self._by_row(np.asarray, table.source.empty_rows) & is_missing)
         self.n_usable = int(np.count_nonzero(self.mask)) if has_empty_rows else table.n_rows
         self.values: dict[str, Any] = {}
         self._leave_out(is_missing, f"without {self.name}")
@@ -48,10 +49,10 @@ class UsableRows:
         return located(self.table, given, self._in_place)
 
     def indicator(self, given: Any, role: str, used: Bools) -> Bools:
-        return across(self._rows, roles.read_indicator, *self.located(given), role, used)
+        return self._by_row(roles.read_indicator, *self.located(given), role, used)
 
     def datasets(self, predictors: Predictors, outcome: Outcome, *masks: Bools) -> list[Dataset]:
-        y = across(self._rows, code_outcome, self.target, outcome)
+        y = self._by_row(code_outcome, self.target, outcome)
         is_known, datasets = ~np.isnan(y), []
         for mask in masks:
             rows = np.flatnonzero(mask & is_known)
@@ -70,32 +71,34 @@ class UsableRows:
         if isinstance(test, numbers.Real) and chosen.any():
             seed = None if options.shuffle is False else int(getattr(options, "seed", 0))
             groups = self.values.get("groups")
-            held = across(self._rows, _draw_test_rows, self.target, chosen, groups, task, float(test), seed)
+            held = self._by_row(_draw_test_rows, self.target, chosen, groups, task, float(test), seed)
             origin = "the last rows" if seed is None else f"random, seed {seed}"
         elif _is_a_table(test, self.table):
             origin = SECOND_TABLE
         elif test is not None and chosen.any():
-            held, origin = (
-                chosen & self.indicator(test, "test", chosen),
-                f"{_name_of(self.table, test, 'test')} = 1",
-            )
+            held = chosen & self.indicator(test, "test", chosen)
+            origin = f"{_name_of(self.table, test, 'test')} = 1"
         if not (training := chosen & ~held).any():
             raise DataError("No training rows are left. Check the columns given as where and test.")
         return training, held, origin
 
+    def _by_row(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """For `work` on whole columns that gives a value for each row of the table."""
+        return across(self._row_numbers, work, *arguments)
+
     def _read_roles(self, given: Mapping[str, Any]) -> None:
-        values, rows = self.values, self._rows
+        values = self.values
         if "weights" in given:
-            values["weight"] = across(rows, roles.read_weights, *self.located(given["weights"]), self.mask)
+            values["weight"] = self._by_row(roles.read_weights, *self.located(given["weights"]), self.mask)
             self._leave_out(values["weight"] == 0, "of weight zero")
         if given.keys() & {"offset", "exposure"}:
             both = self.located(given.get("offset"), given.get("exposure"))
-            values["offset"] = across(rows, roles.read_offset, *both, self.mask)
+            values["offset"] = self._by_row(roles.read_offset, *both, self.mask)
             self._leave_out(values["offset"] == -np.inf, "with no exposure")
         if "event" in given:
             values["event"] = self.indicator(given["event"], "event", self.mask).astype(np.float64)
         for role in given.keys() & {"groups", "cluster"}:
-            values[role] = across(rows, roles.read_groups, *self.located(given[role]), role, self.mask)
+            values[role] = self._by_row(roles.read_groups, *self.located(given[role]), role, self.mask)
 
     def _dataset(self, predictors: Predictors, outcome: Outcome, y: Any, rows: Ints) -> Dataset:
         """Indexing copies, as it must: kernels need contiguous, writable arrays, and a user's may not be."""
@@ -107,7 +110,8 @@ class UsableRows:
             values |= {"groups": values["groups"].astype(np.int32)} if "groups" in values else {}
         if self._in_place or len(rows) < self.table.n_rows:
             predictors = predictors.take(rows)
-        return Dataset(predictors, outcome, y[rows], self._rows[rows] if self._in_place else rows, **values)
+        source_rows = self._row_numbers[rows] if self._in_place else rows
+        return Dataset(predictors, outcome, y[rows], source_rows, **values)
 
     def _leave_out(self, rows: Bools, reason: str) -> None:
         if count := int(np.count_nonzero(rows & self.mask)):
@@ -130,12 +134,7 @@ def _is_a_table(value: Any, table: Table) -> bool:
     if getattr(value, "ndim", None) == 1:
         return False
     is_wide = getattr(value, "shape", (0, 1))[1:] > (1,)
-    return (
-        is_wide
-        or isinstance(value, Mapping | Table)
-        or hasattr(value, "__fspath__")
-        or hasattr(value, "columns")
-    )
+    return is_wide or isinstance(value, Mapping | Table | os.PathLike) or hasattr(value, "columns")
 
 
 def _name_of(table: Table, given: Any, role: str) -> str:
@@ -156,7 +155,6 @@ def _draw_test_rows(
 ) -> Bools:
     outcome, held = learn_outcome(target, np.flatnonzero(chosen), task), np.zeros_like(chosen)
     strata = code_outcome(target, outcome)[chosen].astype(np.int16) if outcome.classes else None
-    held[chosen] = hold_out(
-        int(chosen.sum()), share, seed, None if groups is None else groups[chosen], strata
-    )
+    groups = None if groups is None else groups[chosen]
+    held[chosen] = hold_out(int(chosen.sum()), share, seed, groups, strata)
     return held

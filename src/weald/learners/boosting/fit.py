@@ -94,16 +94,14 @@ class _Fitting:
         for plan in plans:
             entrants.append(self._entrant(plan, splits, entrants))
         chosen, validation = self._judge(entrants, splits)
-        leader = chosen[0][1].plan
+        leader = chosen[0].plan
 
         ensemble, scores = self._final_model(chosen)
         target = Target.of(self.data)
         if not leader.refit and splits.n_runs == 1:
             fitted = np.flatnonzero(splits.run_of_row < 0)
             target, scores = target.take(fitted), scores[fitted]
-        members = [
-            Member(weight, e.n_rounds, e.plan.max_leaf_nodes, e.plan.thresholds) for weight, e in chosen
-        ]
+        members = [Member(e.weight, e.n_rounds, e.plan.max_leaf_nodes, e.plan.thresholds) for e in chosen]
         details = BoostDetails(
             n_fitted=len(target.y),
             train_r2=leader.loss.r2(target, scores),
@@ -115,9 +113,8 @@ class _Fitting:
 
     def _entrant(self, plan: Any, splits: Splits, earlier: list[Entrant]) -> Entrant:
         path, n_rounds, models = self._run_on_splits(plan, splits, earlier)
-        return Entrant(
-            plan, n_rounds, path, models, HeldRows.of(self.data, splits).gains(models, self.n_threads)
-        )
+        gains = HeldRows.of(self.data, splits).gains(models, self.n_threads)
+        return Entrant(plan, n_rounds, path, models, gains)
 
     def _run_on_splits(
         self, plan: Any, splits: Splits, earlier: list[Entrant]
@@ -137,44 +134,40 @@ class _Fitting:
         n_rounds = best if is_auto else most
         return path, n_rounds, [run.ensemble(n_rounds) for run in runs]
 
-    def _judge(
-        self, entrants: list[Entrant], splits: Splits
-    ) -> tuple[list[tuple[float, Entrant]], Validation]:
+    def _judge(self, entrants: list[Entrant], splits: Splits) -> tuple[list[Entrant], Validation]:
         """The entrants that count, by falling weight, and how they did together on the held-out rows."""
         held, loss = HeldRows.of(self.data, splits), entrants[0].plan.loss
-        weights = weigh(entrants, held, loss).tolist() if len(entrants) > 1 else [1.0]
-        pairs = [
-            (weight, each) for weight, each in zip(weights, entrants, strict=True) if weight * each.n_rounds
-        ]
-        chosen = sorted(pairs, key=lambda pair: -pair[0]) or [(1.0, entrants[0])]
+        weighted = weigh(entrants, held, loss) if len(entrants) > 1 else entrants
+        counting = [entrant for entrant in weighted if entrant.weight and entrant.n_rounds]
+        chosen = sorted(counting, key=lambda entrant: -entrant.weight) or entrants[:1]
 
         target, scores = held.target, held.first_scores(entrants[0].models) + blended_gains(chosen)
         null = held.total(loss, target.constant(loss.start(target)))
         r2 = 1 - held.total(loss, scores) / null if null > 1e-300 else math.nan
         has_residuals = not self.data.outcome.classes and target.event is None
         residuals = together(_residuals, loss, target.y, scores, target.weight) if has_residuals else None
-        path = chosen[0][1].path / exact_sum(target.weight)
+        path = chosen[0].path / exact_sum(target.weight)
         return chosen, Validation(splits.description, len(target.y), splits.n_runs, path, r2, residuals)
 
-    def _final_model(self, chosen: list[tuple[float, Entrant]]) -> tuple[Ensemble, Floats]:
+    def _final_model(self, chosen: list[Entrant]) -> tuple[Ensemble, Floats]:
         """Each kind of fit is either grown again on all rows, or is the mean of its splits' models."""
         models, weights = [], []
-        for number, (weight, entrant) in enumerate(chosen):
+        for number, entrant in enumerate(chosen):
             own = entrant.models
             if entrant.plan.refit:
                 model, scores = self.on_all_rows(entrant.plan, entrant.n_rounds, number)
-                if len(chosen) == 1 and weight == 1:
+                if len(chosen) == 1 and entrant.weight == 1:
                     return model, scores
                 own = [model]
             models += own
-            weights += [weight / len(own)] * len(own)
+            weights += [entrant.weight / len(own)] * len(own)
         predictors = self.data.predictors
         ensemble = blend(models, weights, models[0].n_rounds, predictors.schema)
         scores = kept(raw_scores(ensemble, predictors, self.data.offset, self.n_threads))
         if ensemble.link != "log" or (len(models) == 1 and weights[0] == 1):
             return ensemble, scores
         # A mean of logs falls short of the log of the mean, so set the level again.
-        shift = chosen[0][1].plan.loss.start(replace(Target.of(self.data), offset=scores))
+        shift = chosen[0].plan.loss.start(replace(Target.of(self.data), offset=scores))
         return replace(ensemble, base=ensemble.base + shift), scores + shift
 
 

@@ -1,8 +1,7 @@
 """Trying several kinds of fit on the same held-out rows, and weighing them by how they did."""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +32,7 @@ class Entrant:
     path: Floats
     models: list[Ensemble]
     gains: Floats
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,8 @@ class HeldRows:
     @classmethod
     def of(cls, data: Dataset, splits: Splits) -> "HeldRows":
         rows = np.flatnonzero(splits.run_of_row >= 0)
-        return cls(
-            data.predictors.take(rows), Target.of(data).take(rows), splits.run_of_row[rows], splits.n_runs
-        )
+        target, run_of_row = Target.of(data).take(rows), splits.run_of_row[rows]
+        return cls(data.predictors.take(rows), target, run_of_row, splits.n_runs)
 
     def first_scores(self, models: list[Ensemble]) -> Floats:
         """Each row's score from its own run's model, before any tree."""
@@ -78,24 +77,26 @@ def _gains(
     return gains
 
 
-def blended_gains(weighted: Iterable[tuple[float, Entrant]]) -> Any:
-    return sum(weight * entrant.gains for weight, entrant in weighted if weight)
+def blended_gains(entrants: list[Entrant]) -> Any:
+    return sum(entrant.weight * entrant.gains for entrant in entrants if entrant.weight)
 
 
-def weigh(entrants: list[Entrant], held: HeldRows, loss: Loss) -> Floats:
-    """The weights with the least held-out loss: quarters that add up to 1, all stretched by one factor.
+def weigh(entrants: list[Entrant], held: HeldRows, loss: Loss) -> list[Entrant]:
+    """With the weights of least held-out loss: quarters that add up to 1, all stretched by one factor.
 
     The coarse steps keep them from fitting noise. The stretch undoes what shrinkage and early stopping leave
     too timid, or too bold, which calibrates probabilities.
     """
     first_scores = held.first_scores(entrants[0].models)
 
+    def weighted(weights: Floats) -> list[Entrant]:
+        return [replace(each, weight=weight) for each, weight in zip(entrants, weights.tolist(), strict=True)]
+
     def best_of(options: list[Floats]) -> Floats:
-        blends = (blended_gains(zip(weights.tolist(), entrants, strict=True)) for weights in options)
-        totals = [held.total(loss, first_scores + gains) for gains in blends]
+        totals = [held.total(loss, first_scores + blended_gains(weighted(weights))) for weights in options]
         finite = np.nan_to_num(totals, nan=1e300, posinf=1e300)
         return options[int(np.argmax(finite <= finite.min() + _TIE * abs(finite.min())))]
 
     portions = itertools.product(range(_PORTIONS, -1, -1), repeat=len(entrants))
     shares = best_of([np.array(portion) / _PORTIONS for portion in portions if sum(portion) == _PORTIONS])
-    return best_of([stretch * shares for stretch in _STRETCHES])
+    return weighted(best_of([stretch * shares for stretch in _STRETCHES]))
