@@ -131,14 +131,15 @@ def _p_values(terms: Terms, treated: Group, control: Group, ks: Floats) -> tuple
     n_rows, is_value, ks_p = treated.n_rows + control.n_rows, terms.is_value, np.empty(len(terms))
     (first, first_variance), (second, second_variance) = treated.tested(), control.tested()
     se = np.sqrt((first_variance + second_variance) * n_rows / (n_rows - 1))
-    p = t_test((first - second) / np.where(se > 0, se, np.nan), treated.counts + control.counts - 2)
+    is_tested = (se > 0) & ~terms.has_levels[terms.column]
+    p = t_test(np.where(is_tested, (first - second) / se, np.nan), treated.counts + control.counts - 2)
     samples = np.transpose([ks, treated.effective_sizes, control.effective_sizes])[is_value]
     ks_p[is_value] = [ks_test(*sample) for sample in samples.tolist()]
     if len(shares := np.flatnonzero(~is_value)):
         weights, squares = np.stack([treated.cells(), control.cells()], axis=1)
         tables = terms.column[np.append(shares, terms.gappy)]
         ks_p[shares] = table_tests(weights, squares, tables, n_rows)[: len(shares)]
-    return np.where(terms.has_levels[terms.column] | (np.isnan(p) & ~is_value), ks_p, p), ks_p
+    return np.where(np.isnan(p) & ~is_value, ks_p, p), ks_p
 
 
 def _summarise(gaps: Sequence[Floats] | Floats, rule: str) -> float:

@@ -7,7 +7,7 @@ column without gaps. The others are *numbers*.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,13 +40,15 @@ class _Flagged(NamedTuple):
     n_levels: int
     has_gaps: bool
 
-    def rows(self, values: NDArray[Any]) -> list[Ints]:
+    def rows(self, values: NDArray[Any]) -> tuple[Ints, Sequence[int]]:
+        """The rows of one flag after another, and how many each has."""
         if not self.n_levels:
-            return [np.flatnonzero(np.isnan(values) if self.has_gaps else values == 1)]
-        codes = np.fmin(values, self.n_levels).astype(np.min_scalar_type(self.n_levels))
-        order, counts = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self.n_levels + 1)
-        stops = counts[: self.n_levels + self.has_gaps].cumsum()
-        return [order[start:stop] for start, stop in pairwise([0, *stops.tolist()])]
+            rows = np.flatnonzero(np.isnan(values) if self.has_gaps else values == 1)
+            return rows, [len(rows)]
+        codes = np.fmin(values, self.n_levels).astype(np.min_scalar_type(self.n_levels))  # A gap comes last.
+        return np.argsort(codes, kind="stable"), np.bincount(
+            codes, minlength=self.n_levels + self.has_gaps
+        ).tolist()
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,21 @@ class Packing:
         for j, _, has_gaps in self.flagged:
             name = variables[j].name
             own = [Term(name, "level", _level_text(level)) for level in variables[j].levels]
-            own = own + [Term(name, "missing")] * has_gaps or [self._value_term(j, variables[j])]
+            own += [Term(name, "missing")] * has_gaps
+            own = own or [self._value_term(j, variables[j])]
             terms += own
             columns += [j] * len(own)
         return terms, np.array(columns)
 
     def pack(self, matrix: NDArray[Any], design: Design) -> Block:
-        lists = [rows for each in self.flagged for rows in each.rows(matrix[:, each.column])]
+        found = [each.rows(matrix[:, each.column]) for each in self.flagged]
         return Block(
             design,
             np.ascontiguousarray(matrix.T[self.number_columns]),
             self.scales,
             self.centres,
-            np.cumsum([0, *map(len, lists)]),
-            np.concatenate([np.zeros(0, np.int32), *lists], dtype=np.int32),
+            np.cumsum([0, *chain.from_iterable(counts for _, counts in found)]),
+            np.concatenate([np.zeros(0, np.int32), *(rows for rows, _ in found)], dtype=np.int32),
         )
 
     def _value_term(self, j: int, variable: Variable) -> Term:

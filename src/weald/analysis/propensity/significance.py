@@ -56,5 +56,7 @@ def table_tests(weights: Floats, squared_weights: Floats, table: Ints, n_rows: i
     m_squared = summed(a * a + 4 * a * x * y) + 2 * (summed(x * x) * summed(y * y) + summed(x * y) ** 2)
     degrees = trace**2 / (m_squared - 2 * summed(m_q**2) + along_q**2)
 
-    p = special.fdtrc(degrees, degrees * (n_rows - 1), pearson / trace * (n_rows - 1) / n_rows)
-    return np.where((summed(np.sign(root)) >= 2) & (trace > 0), p, np.nan)
+    statistic = np.where((summed(np.sign(root)) >= 2) & (trace > 0), pearson / trace, np.nan)
+    _, one_each, places = np.unique(table, return_index=True, return_inverse=True)
+    degrees, statistic = degrees[one_each], statistic[one_each] * (n_rows - 1) / n_rows
+    return np.asarray(special.fdtrc(degrees, degrees * (n_rows - 1), statistic)[places])
