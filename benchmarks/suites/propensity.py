@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ CASES = {
     "rhc": ("swang1", "dth30 adld3p urin1", "", "ATE"),
 }
 
-LARGE = {200_000: ["in memory"], 2_000_000: ["in memory", "streamed", "2 workers"]}
+LARGE = {120_000: ["in memory"], 1_200_000: ["in memory", "streamed", "2 workers"]}
 
 TWANG = """
 suppressMessages(library(twang))
@@ -51,18 +52,21 @@ seconds <- system.time({
   } else ps(f, d, estimand = a[5], stop.method = "es.mean", verbose = FALSE)
   capture.output(bal.table(fit))
 })[["elapsed"]]
-cat(seconds, get.weights(fit, "es.mean"))
+drawing <- if (a[6] == "False") 0 else system.time({
+  svg(tempfile()); for (k in 1:5) print(plot(fit, plots = k)); dev.off(); capture.output(summary(fit))
+})[["elapsed"]]
+cat(seconds, drawing, get.weights(fit, "es.mean"))
 """
 
 
-def run_twang(name, estimand):
-    """Its seconds, without R's start, and its weights."""
+def run_twang(name, estimand, draws=False):
+    """Its seconds, without R's start; those of its five plots and summary, if it `draws`; and its weights."""
     treatment, excluded, categorical, _ = CASES[name]
     words = [FOLDER / f"{name}.csv", treatment, f". {excluded}", f". {categorical}".strip(), estimand]
-    command = [os.environ.get("WEALD_RSCRIPT", "Rscript"), "-", *words]
+    command = [os.environ.get("WEALD_RSCRIPT", "Rscript"), "-", *words, str(draws)]
     printed = subprocess.run(command, input=TWANG, capture_output=True, text=True, check=True).stdout
-    seconds, *weights = map(float, printed.split())
-    return seconds, np.array(weights)
+    seconds, drawing, *weights = map(float, printed.split())
+    return seconds, drawing, np.array(weights)
 
 
 def study(name, estimand, **settings):
@@ -82,7 +86,7 @@ def quality(result):
 
 
 def beside_twang(name, estimand, repeats):
-    twang_seconds, weights = run_twang(name, estimand)
+    twang_seconds, _, weights = run_twang(name, estimand)
     same_trees = {"preset": "twang", "max_estimators": 3000 if name == "aod" else 10_000}
     study(name, estimand)
     seconds, results = race({"ours": lambda: study(name, estimand)}, repeats)
@@ -130,6 +134,16 @@ def run(arguments):
         for estimand in estimands.split():
             if wanted(f"twang {name} {estimand}", arguments):
                 beside_twang(name, estimand, arguments.repeats)
+    if wanted("report", arguments):
+        with tempfile.TemporaryDirectory() as folder:
+            write = partial(study("lalonde", "ATT").report, f"{folder}/study.html")
+            ours, (fit, theirs, _) = (
+                race({0: write}, arguments.repeats)[0][0],
+                run_twang("lalonde", "ATT", True),
+            )
+        print(
+            f"\nlalonde: the report takes {ours:.2f} s, and twang's plots {theirs:.2f} s after a fit of {fit:.1f} s."
+        )
     print()
     print_header("rows × 30, float32", "study, s", "effect, s", "peak MB", "trees", "estimate")
     with tempfile.TemporaryDirectory() as folder:
