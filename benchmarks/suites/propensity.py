@@ -142,7 +142,7 @@ def run(arguments):
                 run_twang("lalonde", "ATT", True),
             )
         print(
-            f"\nlalonde: the report takes {ours:.2f} s, and twang's plots {theirs:.2f} s after a fit of {fit:.1f} s."
+            f"\nlalonde: our report {ours:.2f} s; twang's plots {theirs:.2f} s, after its fit of {fit:.1f} s"
         )
     print()
     print_header("rows × 30, float32", "study, s", "effect, s", "peak MB", "trees", "estimate")
