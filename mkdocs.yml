@@ -35,10 +35,7 @@ nav:
   - Benchmarks:
       - benchmarks.md
       - benchmarks/accuracy.md
-      - benchmarks/trees.md
-      - benchmarks/judging.md
+      - benchmarks/features.md
       - benchmarks/propensity.md
-      - benchmarks/explanations.md
-      - benchmarks/pictures.md
       - benchmarks/reading.md
       - benchmarks/large.md

@@ -1,4 +1,4 @@
-"""Every feature but boosting's fit, beside its best peer, on shapes of table that none was tuned to.
+"""Every feature but boosting's fit, beside its best peer, on tables of many shapes.
 
 `--only` takes parts (fitting, explaining, choosing, showing, growth), and within the first two, shapes.
 """

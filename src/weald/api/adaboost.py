@@ -71,14 +71,7 @@ class AdaBoostModel(DeepModel[AdaBoostDetails]):
 def adaboost(data: Data, y: Any, x: Names | None, options: AdaBoostOptions) -> AdaBoostModel:
     """Fit AdaBoost.M1, or for three classes or more SAMME, on stumps or deeper trees.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome, a class.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
 
     Examples
     --------

@@ -35,14 +35,7 @@ def compare(data: Data, y: Any, x: Names | None, options: CompareOptions) -> Com
     Those are the test rows if there are any, and otherwise each fold of a cross-validation in turn. Every
     learner keeps every row: for those that cannot take gaps, they are filled from the training rows.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
 
     Examples
     --------

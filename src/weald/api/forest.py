@@ -173,14 +173,7 @@ def forest(data: Data, y: Any, x: Names | None, options: ForestOptions) -> Fores
     The defaults are Breiman's. For a class, each split tries √p of the p columns and trees grow in full.
     For a number it tries p/3, and a node needs five rows to be split.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
 
     Examples
     --------

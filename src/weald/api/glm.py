@@ -156,14 +156,7 @@ def glm(data: Data, y: Any, x: Names | None, options: GlmOptions) -> GlmModel:
     Categories are coded against their first level. Collinear columns, perfect predictors and rows with gaps
     are left out, and the notes say so.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
 
     Examples
     --------

@@ -117,14 +117,7 @@ class TreeModel(DeepModel[TreeDetails]):
 def tree(data: Data, y: Any, x: Names | None, options: TreeOptions) -> TreeModel:
     """Grow a classification or regression tree (CART), and prune it by cross-validation.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
 
     Examples
     --------

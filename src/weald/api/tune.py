@@ -50,14 +50,7 @@ def tune(data: Data, y: Any, x: Names | None, options: TuneOptions) -> Tuning:
     Those are the test rows or, if there are none, a fifth of the rows, which rejoin the others for the final
     fit. Every number of trees is read from one fit. Boosting finds its own number, unless one is given.
 
-    Parameters
-    ----------
-    data : path, table or array
-    y : str or array
-        The outcome.
-    x : list of str, optional
-        The predictors. Default: every other column that has no role.
-    {settings}
+    {parameters}
     **fixed
         Any other setting or role of the learner, the same for every candidate.
 

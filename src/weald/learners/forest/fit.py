@@ -35,6 +35,7 @@ from weald.runtime.threads import in_parallel, thread_count
 from weald.settings.forest import ForestSettings
 
 _FEWEST_TREES, _MOST_TREES, _ROWS_TIMES_TREES = 100, 500, 5_000_000
+_CELLS_WORTH_THREADS = 300
 _TREES_PER_TASK = 20
 """On a cluster each task ranks the columns again, which costs about as much as a tree or two."""
 
@@ -151,4 +152,5 @@ def _grow(
             progress.advance()
         return grower.trees(), *grower.ends(held_only=True)
 
-    return in_parallel(grow, batch, n_threads)
+    is_tiny = len(data) * settings.max_features < _CELLS_WORTH_THREADS  # Threads would only queue for Python.
+    return in_parallel(grow, batch, 1 if is_tiny else n_threads)

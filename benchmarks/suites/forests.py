@@ -1,11 +1,11 @@
-"""Forests, single trees and AdaBoost beside scikit-learn, YDF and scikit-learn-intelex.
+"""Forests on real data beside scikit-learn, YDF and scikit-learn-intelex: time, memory and test error.
 
 Every contender gets the same float32 matrix (levels as codes, gaps as medians, since not every peer takes
 either), the same settings and every core. Times include coding the input.
 """
 
 import numpy as np
-from sklearn import ensemble, tree
+from sklearn import ensemble
 
 import weald
 from benchmarks import datasets
@@ -13,14 +13,6 @@ from benchmarks.harness import print_header, print_row, race, wanted
 
 CASES = ["spam", "adult", "california", "letter", "mnist5k", "flights", "synthetic"]
 LARGE = 50_000
-
-
-def run(arguments):
-    for part in (forests, single_trees, adaboost):
-        cases = [case for case in CASES if wanted(f"{part.__name__}:{case}", arguments)]
-        if cases:
-            part(((case, *load(case)) for case in cases), arguments.repeats)
-            print()
 
 
 def load(case):
@@ -40,7 +32,7 @@ def error(predicted, y):
     return float(np.sqrt(np.mean((predicted - y) ** 2)) if is_number(y) else np.mean(predicted != y))
 
 
-def forests(cases, repeats):
+def run(arguments):
     peers = ["scikit-learn", "YDF", "intelex"]
     print_header(
         "forest",
@@ -52,13 +44,14 @@ def forests(cases, repeats):
         "memory / scikit-learn's",
         "test error: weald, " + ", ".join(peers),
     )
-    for case, X, y, X_test, y_test in cases:
+    for case in [case for case in CASES if wanted(case, arguments)]:
+        X, y, X_test, y_test = load(case)
         for warm_up in forest_fitters(X[:500], y[:500], 2).values():
             warm_up().predict(X_test[:500])
         n_trees = 30 if len(y) > LARGE else 100
-        fitting, models = race(forest_fitters(X, y, n_trees), repeats, long=4)
+        fitting, models = race(forest_fitters(X, y, n_trees), arguments.repeats, long=4)
         predictors = {name: lambda model=model, X=X_test: model.predict(X) for name, model in models.items()}
-        predicting, predictions = race(predictors, 2 * repeats, long=0.5)
+        predicting, predictions = race(predictors, 2 * arguments.repeats, long=0.5)
         print_row(
             case,
             n_trees,
@@ -67,7 +60,7 @@ def forests(cases, repeats):
             1000 * predicting["weald"],
             min(predicting[peer] for peer in peers) / predicting["weald"],
             weald_bytes(models["weald"]) / scikit_learn_bytes(models["scikit-learn"]),
-            ", ".join(f"{error(predicted, y_test):.5g}" for predicted in predictions.values()),
+            ", ".join(f"{error(predicted, y_test):.3g}" for predicted in predictions.values()),
         )
 
 
@@ -121,35 +114,3 @@ def weald_bytes(forest):
 def scikit_learn_bytes(forest):
     states = [each.tree_.__getstate__() for each in forest.estimators_]
     return sum(state["nodes"].nbytes + state["values"].nbytes for state in states)
-
-
-def single_trees(cases, repeats):
-    def estimators(y):
-        name = "DecisionTreeRegressor" if is_number(y) else "DecisionTreeClassifier"
-        return getattr(weald, name)(prune=None), getattr(tree, name)(random_state=0)
-
-    beside_scikit_learn("full tree", cases, estimators, repeats)
-
-
-def adaboost(cases, repeats):
-    def estimators(y):
-        n_estimators = 20 if len(y) > LARGE else 100
-        return (library.AdaBoostClassifier(n_estimators=n_estimators) for library in (weald, ensemble))
-
-    def as_classes(case, X, y, X_test, y_test):
-        if is_number(y):
-            return f"{case} (above the median)", X, y > np.median(y), X_test, y_test > np.median(y)
-        return case, X, y, X_test, y_test
-
-    beside_scikit_learn("AdaBoost", (as_classes(*case) for case in cases), estimators, repeats)
-
-
-def beside_scikit_learn(title, cases, estimators, repeats):
-    print_header(title, "fit, s", "scikit-learn / weald", "test error: weald, scikit-learn")
-    for case, X, y, X_test, y_test in cases:
-        ours, theirs = estimators(y)
-        ours.fit(X[:500], y[:500])
-        fitters = {model: lambda model=model, X=X, y=y: model.fit(X, y) for model in (ours, theirs)}
-        seconds, _ = race(fitters, repeats, long=2)
-        errors = ", ".join(f"{error(model.predict(X_test), y_test):.5g}" for model in fitters)
-        print_row(case, seconds[ours], seconds[theirs] / seconds[ours], errors)
