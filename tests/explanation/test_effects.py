@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import weald
 from random_models import SCHEMA, SHAPES, chain_model, random_model, random_rows
 from weald.errors import DataError, SettingError
 
@@ -174,3 +175,16 @@ def test_there_must_be_rows():
         random_model("binary").partial_dependence("day")
     with pytest.raises(DataError, match="no rows to average"):
         random_model("binary").partial_dependence("day", random_rows(0))
+
+
+def test_a_column_that_is_nearly_all_zero_still_shows_its_effect():
+    x = np.append(np.zeros(20_000), np.arange(1.0, 101))
+    model = weald.glm({"x": x}, 3 * x)
+
+    table = model.partial_dependence("x")
+
+    assert 40 <= len(table) <= 50
+    assert table["x"][0] == 0
+    assert table["x"][-1] >= 98
+    assert_allclose(table["prediction"], 3 * table["x"], atol=1e-9)
+    assert len(model.accumulated_effects("x")) >= 15

@@ -51,11 +51,22 @@ def _spread_grid(variable: Variable, observed: Floats, n_points: int) -> Floats:
 
 
 def quantiles(observed: Floats, shares: Floats) -> Floats:
-    """The distinct finite values at these quantiles; or all of them, if they are no more than the shares."""
+    """The distinct finite values at these quantiles; or all of them, if they are no more than the shares.
+
+    Where ties take up most of the quantiles, as in a column that is nearly all 0, the points that they waste
+    are spread over the distinct values.
+    """
     ordered = np.sort(observed[np.isfinite(observed)])
     distinct = np.unique(ordered)
     if len(distinct) <= len(shares):
         return distinct
+    grid = _at_shares(ordered, shares)
+    if 2 * len(grid) >= len(shares):
+        return grid
+    return np.union1d(grid, _at_shares(distinct, np.linspace(shares[0], shares[-1], len(shares) - len(grid))))
+
+
+def _at_shares(ordered: Floats, shares: Floats) -> Floats:
     return np.unique(ordered[np.round(shares * (len(ordered) - 1)).astype(np.int64)])
 
 

@@ -94,7 +94,7 @@ class Binomial(Multinomial):
 
     def deviance(self, response: Floats, score: Floats) -> Floats:
         log_odds = score[0]
-        return 2 * (np.maximum(log_odds, 0) - response[0] * log_odds + np.log1p(np.exp(-np.abs(log_odds))))
+        return 2 * (np.maximum(log_odds, 0) - response[0] * log_odds + np.log(1 + np.exp(-np.abs(log_odds))))
 
 
 def _scaled_odds(score: Floats) -> tuple[Floats, Floats, Floats]:

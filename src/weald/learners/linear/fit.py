@@ -14,7 +14,14 @@ from weald.learners.linear import inference, plan, separation
 from weald.learners.linear.design import Design, lay_out
 from weald.learners.linear.details import GlmDetails
 from weald.learners.linear.families import FAMILIES
-from weald.learners.linear.newton import Estimate, Sample, independent, maximise, solve
+from weald.learners.linear.newton import (
+    Estimate,
+    Sample,
+    independent,
+    maximise,
+    solve,
+    with_final_information,
+)
 from weald.learners.linear.stepwise import Step, Stepwise
 from weald.learners.linear.table import COLLINEAR, SEPARATED, Coefficients, tabulate
 from weald.model.linear import LinearModel
@@ -23,7 +30,6 @@ from weald.runtime.threads import thread_count
 from weald.settings.glm import GlmSettings
 
 _MOST_NOTES = 10
-_NO_MOVE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,7 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
     steps: list[Step] = []
     if settings.select:
         terms, steps = _select(design, sample, terms, settings)
-    estimate = maximise(sample, terms)
-    if np.abs(estimate.last_move).max() > _NO_MOVE and not estimate.runs_away:
-        estimate = maximise(sample, terms, estimate.beta)  # So that the information is that at the maximum.
+    estimate = with_final_information(sample, maximise(sample, terms))
 
     coefficients, separation_notes = tabulate(design, sample, estimate, omitted, settings)
     notes += _abridged(perfect.notes) + omission_notes + separation_notes

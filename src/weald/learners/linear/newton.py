@@ -17,7 +17,7 @@ COLLINEAR = 1e-11
 DRIFT = 0.01
 """A score that still moves this far when the likelihood has stopped rising is on its way to infinity."""
 
-_TOLERANCE = 1e-12
+_TOLERANCE, _NO_MOVE = 1e-12, 1e-10
 _MOST_STEPS = 200
 _SHARES_OF_A_STEP = [0.5**halvings for halvings in range(50)]
 _CELLS_PER_BLOCK, _OPERATIONS_PER_PART, _MOST_PARTS = 2**17, 2**25, 8
@@ -133,9 +133,10 @@ def maximise(
         else:
             gradient -= precision * beta.ravel()
             step = along @ solve(along.T @ curvature @ along, along.T @ gradient, precision)
-        has_converged = step @ gradient <= tolerance
-        step = step.reshape(beta.shape)
+        gain, step = float(step @ gradient), step.reshape(beta.shape)
         move = np.dot(step, design)
+        if gain <= tolerance and np.abs(move).max() < DRIFT:  # Too small a step to need checking.
+            return Estimate(terms, beta + step, score + move, deviance - gain, curvature, move)
         for share in _SHARES_OF_A_STEP:
             tried = beta + share * step, score + share * move
             if (lowered := objective(*tried)) <= deviance + tolerance:
@@ -143,9 +144,17 @@ def maximise(
                 break
         else:
             break
-        if has_converged:
+        if gain <= tolerance:
             break
     return Estimate(terms, beta, score, deviance, curvature, move)
+
+
+def with_final_information(sample: Sample, estimate: Estimate) -> Estimate:
+    """`maximise` leaves the information as it was before the last step, which can change its sixth digit."""
+    if estimate.runs_away or np.abs(estimate.last_move).max() < _NO_MOVE:
+        return estimate
+    mean = sample.family.mean(estimate.score)
+    return replace(estimate, information=information(sample, estimate.terms, mean, sample.weight))
 
 
 def information(sample: Sample, terms: list[int], mean: Floats, weight: Floats) -> Floats:

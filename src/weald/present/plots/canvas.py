@@ -177,7 +177,7 @@ class Canvas:
     def _place(self, ax: Axes, left: float, bottom: float) -> None:
         width, height = self.figure.get_size_inches() * POINTS_PER_INCH
         ax.set_position((left / width, bottom / height, self.width / width, self.height / height))
-        ax.set_in_layout(True)  # So that the user can still give the figure a layout engine.
+        ax.set_in_layout(True)  # Or saving with bbox_inches="tight" would leave it out.
 
     def _panel_size(self) -> tuple[float, float]:
         width, height = self.axes[0].bbox.size

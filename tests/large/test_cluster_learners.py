@@ -1,0 +1,32 @@
+"""Learners that need all their rows in one place find that place on a worker."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import weald
+from clusters import partitions
+
+
+@pytest.fixture(scope="module")
+def table():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 600))
+    return pd.DataFrame({"a": a, "b": b, "y": a + (b > 0) + noise})
+
+
+def test_a_tuned_tree_is_the_same_from_a_cluster(client, table):
+    def tune(data):
+        return weald.tune(data, "y", learner="tree", grid={"max_leaf_nodes": [2, 6]}, cv=2)
+
+    remote, local = tune(partitions(table, 250)), tune(table)
+
+    assert remote.score == local.score
+    assert_array_equal(remote.model.predict(table), local.model.predict(table))
+
+
+def test_a_forests_quantiles_are_the_same_from_a_cluster(client, table):
+    def quantiles(data):
+        return weald.forest(data, "y", n_estimators=10, keep_outcomes=True).predict_quantiles(table[:20])
+
+    assert_array_equal(quantiles(partitions(table, 250)), quantiles(table))
