@@ -30,3 +30,11 @@ def test_a_forests_quantiles_are_the_same_from_a_cluster(client, table):
         return weald.forest(data, "y", n_estimators=10, keep_outcomes=True).predict_quantiles(table[:20])
 
     assert_array_equal(quantiles(partitions(table, 250)), quantiles(table))
+
+
+def test_a_forests_intervals_stay_on_the_cluster(client, table):
+    model = weald.forest(table, "y", n_estimators=20)
+
+    lazy = model.predict_interval(partitions(table, 250), 0.8)
+
+    assert_array_equal(lazy.compute(), model.predict_interval(table, 0.8))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from weald.analysis.explanation.records import Importance
 from weald.api.deep import DeepModel
-from weald.api.large import left_in_place
+from weald.api.large import lazy_for_dask, left_in_place
 from weald.api.signature import with_settings
 from weald.arrays import Floats
 from weald.data.predictors import Predictors, read_predictors
@@ -86,6 +86,7 @@ class ForestModel(DeepModel[ForestDetails]):
             raise SettingError("This forest is a regression, so it has no probabilities. Use oob_prediction.")
         return self._probabilities(self._out_of_bag_by_table_row())
 
+    @lazy_for_dask
     def predict_interval(self, data: Data, level: float = 0.9) -> Floats:
         """Limits, (rows, 2), that hold a new outcome with about this probability, on average over rows.
 
