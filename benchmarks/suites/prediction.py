@@ -136,13 +136,16 @@ def one_row(repeats):
     X, y = synthetic(0, 28, change=np.float64)
     work, frame = Work(100, 31, 1), as_frame(X)
     ours, light, extreme, hess = (BOOSTERS[name](X, y, work).__self__ for name in LIBRARIES[:4])
-    named = BOOSTERS["weald"](frame, y, work).__self__.model_
+    mixed = frame.assign(**{name: np.where(frame[name] > 1, "high", "low") for name in frame.columns[:4]})
+    named, with_text = (BOOSTERS["weald"](table, y, work).__self__.model_ for table in (frame, mixed))
     rows = np.split(X[:500], 500)
     calls = {
         "weald, an array": (ours.model_.predict_proba, rows),
         "weald, a dict": (named.predict_proba, frame[:500].to_dict("records")),
         "weald, the estimator": (ours.predict_proba, rows),
         "weald, a pandas frame": (named.predict_proba, [frame[i : i + 1] for i in range(500)]),
+        "weald, a dict with text": (with_text.predict_proba, mixed[:500].to_dict("records")),
+        "weald, a pandas frame with text": (with_text.predict_proba, [mixed[i : i + 1] for i in range(500)]),
         "LightGBM": (partial(light.booster_.predict, num_threads=1), rows),
         "XGBoost": (extreme.get_booster().inplace_predict, rows),
         "hessboost": (hess.get_booster().predict, rows),

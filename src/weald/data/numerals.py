@@ -23,7 +23,7 @@ GAP_MARKS = (
 _OTHER_MARK: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 _SPACERS = " '’\u00a0\u202f"
 _CURRENCIES = "$€£¥"
-_TRIAL_ROWS = 64
+_TRIAL_ROWS, _SHORT_ROWS = 64, 2048
 
 
 def numeral_pattern(mark: DecimalMark) -> str:
@@ -52,18 +52,18 @@ def in_plain_form(numerals: arrow.Array, mark: DecimalMark) -> arrow.Array:
 
 def read_plain_numbers(name: str, texts: arrow.Array) -> Column | None:
     """The numbers, if every text is one in plain form. Whole numbers stay exact, up to 64 bits."""
-    trial = texts[:_TRIAL_ROWS]  # A cast that fails is slow, as it does not stop at the first fault.
+    # A cast that fails is slow, as it does not stop at the first fault. So a long column gets a trial.
+    is_short = len(texts) <= _SHORT_ROWS
+    trial = texts if is_short else texts[:_TRIAL_ROWS]
     try:
-        sample = from_arrow(name, trial.cast(pa.float64()))  # A cast to whole numbers would take 0x1A.
+        floats = from_arrow(name, trial.cast(pa.float64()))  # A cast to whole numbers would take 0x1A.
+        for kind in () if has_fractions(floats.values) else (pa.int64(), pa.uint64()):
+            with contextlib.suppress(pa.ArrowInvalid):
+                texts[:_TRIAL_ROWS].cast(kind)
+                return from_arrow(name, texts.cast(kind))
+        return floats if is_short else from_arrow(name, texts.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-    for kind in () if has_fractions(sample.values) else (pa.int64(), pa.uint64()):
-        with contextlib.suppress(pa.ArrowInvalid):
-            trial.cast(kind)
-            return from_arrow(name, texts.cast(kind))
-    with contextlib.suppress(pa.ArrowInvalid):
-        return from_arrow(name, texts.cast(pa.float64()))
-    return None
 
 
 def has_fractions(numbers: NDArray[Any]) -> bool:

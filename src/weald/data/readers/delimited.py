@@ -165,11 +165,12 @@ class _Text:
 
     def _parse(self, rows: bytes | memoryview, width: int) -> Any:
         names = [str(j) for j in range(width)]
+        block_bytes = max(_BLOCK_BYTES, min(4096 * width, 2**28))  # Each column of each block has a cost.
         body = pa.BufferOutputStream()  # Arrow's threads may outlive the call, so they get their own copy.
         body.write(rows)
         return arrow_csv.read_csv(
             body.getvalue(),
-            arrow_csv.ReadOptions(column_names=names, block_size=max(_BLOCK_BYTES, 256 * width)),
+            arrow_csv.ReadOptions(column_names=names, block_size=block_bytes),
             arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in self.content),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
