@@ -112,10 +112,8 @@ def unpickled(path):
 
 def commands(folder, repeats):
     """Whole processes, from a CSV file to a CSV file."""
-    training, ours, theirs, data, output = (
-        synthetic(10_000),
-        *(folder / name for name in ("w", "l", "i", "o")),
-    )
+    ours, theirs, data, output = (folder / name for name in ("m.weald", "m.txt", "in.csv", "out.csv"))
+    training = synthetic(10_000)
     X, y = training.drop("y"), training["y"].to_numpy()
     BOOSTERS["weald"](X, y, Work(100, 31, 2)).__self__.model_.save(ours)
     BOOSTERS["LightGBM"](X.to_numpy(), y, Work(100, 31, 2)).__self__.booster_.save_model(theirs)

@@ -133,10 +133,8 @@ class Predicting(Result, Generic[P, D]):
         has_offset = offset is not None or exposure is not None or "offset" in roles or "exposure" in roles
         if not (has_offset or reading) and (rows := reader_for(schema).read(data)) is not None:
             return predictor.raw_of_few(rows, schema)
-        table, n_threads = (
-            to_table(data, NewRows.from_keywords(reading) if reading else None),
-            thread_count(self.n_jobs),
-        )
+        table = to_table(data, NewRows.from_keywords(reading) if reading else None)
+        n_threads = thread_count(self.n_jobs)
         raw = predictor.raw(Predictors(schema, matched_rows(table, schema, n_threads)), n_threads)
         return with_offset(raw, self._offset_of(table, offset, exposure) if has_offset else None)
 
@@ -168,10 +166,9 @@ class Predicting(Result, Generic[P, D]):
         if classes is None:
             return inverse_link(self._fitted.predictor.link, raw)
         shares = self._probabilities(raw)
-        is_long_and_binary = (
-            raw.ndim == 1 and len(raw) > _ROWS_WORTH_COMPARING
-        )  # argmax is slow on short rows.
-        return classes.take(shares[:, 1] > shares[:, 0] if is_long_and_binary else shares.argmax(axis=1))
+        if raw.ndim == 1 and len(raw) > _ROWS_WORTH_COMPARING:  # argmax is slow on many short rows.
+            return classes.take(shares[:, 1] > shares[:, 0])
+        return classes.take(shares.argmax(axis=1))
 
     def _probabilities(self, raw: Floats) -> Floats:
         outcome = self._fitted.layout.outcome

@@ -29,7 +29,7 @@ def reader_for(schema: Schema) -> "FewRows":
     """It is made once, and kept for as long as the schema is."""
     if (reader := _readers.get(key := id(schema))) is None:
         reader = _readers[key] = FewRows(schema)
-        weakref.finalize(schema, _readers.pop, key)
+        weakref.finalize(schema, _readers.pop, key, None)
     return reader
 
 

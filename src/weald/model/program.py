@@ -138,10 +138,8 @@ def _test_thresholds(trees: Trees, splits: Ints, chosen: Ints, steps: Records) -
     edge_start = np.append(edge[starts_a_column], np.count_nonzero(is_new))
 
     sources = np.zeros(len(edge_start) - 1, _SOURCE)
-    sources["column"], sources["n_planes"] = (
-        column[starts_a_column],
-        -(-np.diff(edge_start) // CUTS_PER_PLANE),
-    )
+    sources["column"] = column[starts_a_column]
+    sources["n_planes"] = -(-np.diff(edge_start) // CUTS_PER_PLANE)
     sources["first_plane"] = np.cumsum(sources["n_planes"]) - sources["n_planes"]
     plane, cut = np.divmod(edge - edge_start[source], CUTS_PER_PLANE)
     steps["plane"][chosen] = (sources["first_plane"][source] + plane) * TILE

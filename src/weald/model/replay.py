@@ -146,12 +146,8 @@ def _add_leaves(leaf_values: Floats, stack: Bytes, n_trees: int, total: Floats, 
     step, n_in_fours = total.shape[1], len(total) & -4
     for row in range(0, n_in_fours, 4):
         at = row * step + output
-        a, b, c, d = (
-            load(total, at),
-            load(total, at + step),
-            load(total, at + 2 * step),
-            load(total, at + 3 * step),
-        )
+        a, b = load(total, at), load(total, at + step)
+        c, d = load(total, at + 2 * step), load(total, at + 3 * step)
         for tree in range(n_trees):
             names = load_word(stack, (tree + 1) * TILE + row)
             a += load(leaf_values, names & 255)

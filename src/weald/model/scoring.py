@@ -62,10 +62,9 @@ class Scoring:
 
     def _replay_for(self, n_rows: int) -> Replay | None:
         """It is set up once enough rows have come to pay for that, in one batch or in many."""
-        n_rows = self._n_rows_so_far = self._n_rows_so_far + n_rows
-        is_worth_it = (
-            n_rows >= _ROWS_WORTH_A_PROGRAM and n_rows * self._walks_per_row >= _WALKS_WORTH_A_PROGRAM
-        )
+        self._n_rows_so_far += n_rows
+        n_walks = self._n_rows_so_far * self._walks_per_row
+        is_worth_it = self._n_rows_so_far >= _ROWS_WORTH_A_PROGRAM and n_walks >= _WALKS_WORTH_A_PROGRAM
         if self._replay is None and self._can_replay and is_worth_it:
             self._replay = Replay(self._trees, self._tree_output, self._schema)
         return self._replay
