@@ -7,6 +7,7 @@ import signal
 import time
 from itertools import pairwise
 
+import dask
 import dask.dataframe as dd
 import distributed
 
@@ -14,6 +15,7 @@ import distributed
 @contextlib.contextmanager
 def local_client(n_workers):
     with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),  # Or one is not restarted.
         distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=1,
