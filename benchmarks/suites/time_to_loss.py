@@ -21,6 +21,7 @@ CASES = {
     "weather_aus": partial(datasets.real, "weather_aus"),
 }
 TARGET_WORK = Work(trees=100, leaves=31, threads=2)
+MOST_TREES = 120
 RATES = [{"learning_rate": rate} for rate in (0.3, 0.5, 0.2)]
 
 
@@ -116,12 +117,17 @@ LIBRARIES = {
 
 def search(fit, changes, rows, target):
     """Keep each change that reaches the target in less processor time. None if no trial reaches it."""
+    from lightgbm.basic import LightGBMError
+
     X, y, X_test, y_test = rows
     best, least = {"settings": RATES[0], "trees": None}, math.inf
     for change in [{}, *changes, *RATES[1:]]:
         settings = best["settings"] | change
-        most = 2 * best["trees"] if best["trees"] else 120
-        predict = fit(X, y, most, 1, settings)
+        most = 2 * best["trees"] if best["trees"] else MOST_TREES
+        try:
+            predict = fit(X, y, most, 1, settings)
+        except LightGBMError:  # Its quantised gradients can fail one of its own checks.
+            continue
         # A loss that has begun to rise again would mislead a bisection over the whole range.
         steps = range(most // 8 + 1, most + most // 8 + 1, most // 8 + 1)
         reaches = partial(_reaches, predict, X_test, y_test, target, most)
@@ -162,4 +168,9 @@ def run(arguments):
             for name, predict in models.items():
                 if log_loss(y_test, predict(X_test, best[name]["trees"])) > target:
                     cells[name] += ", just short"
-            print_row(case, f"{target:.4f}", threads, *(cells.get(name, "never") for name in LIBRARIES))
+            print_row(
+                case,
+                f"{target:.4f}",
+                threads,
+                *(cells.get(name, f"not in {MOST_TREES} trees") for name in LIBRARIES),
+            )
