@@ -12,8 +12,9 @@ from weald.engine.wide.state import new_grower
 from weald.engine.wide.tallies import tally_rows
 from weald.learners.boosting.plan import resolve
 from weald.learners.boosting.run import Recipe
+from weald.runtime.intrinsics.pairs import make_pair, store_pair
+from weald.runtime.intrinsics.scalars import load
 from weald.runtime.kernel import kernel
-from weald.runtime.simd import load, make_pair, store_pair
 from weald.runtime.structs import aligned_zeros
 from weald.settings.boosting import BoostSettings
 from weald.settings.common import Roles

@@ -20,9 +20,9 @@ from weald.learners.deep import ensemble_of, ranked, resolve_growth, rules_of, v
 from weald.model.checks import check_array
 from weald.model.ensemble import Ensemble
 from weald.model.walk import leaves_of, routes_of
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import kernel
 from weald.runtime.progress import Progress
-from weald.runtime.simd import load, store
 from weald.runtime.threads import checkpoint
 from weald.settings.adaboost import AdaBoostSettings
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from weald.arrays import Floats, Ints32
 from weald.model.walk import TREES_TOGETHER, Routes, walk_one_row
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import kernel
 from weald.runtime.memory import scratch
-from weald.runtime.simd import load, store
 from weald.runtime.structs import Struct
 
 

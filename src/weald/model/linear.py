@@ -15,8 +15,8 @@ from weald.engine.in_place import Block, copy_column
 from weald.errors import DataError
 from weald.model.checks import check_array, require
 from weald.model.links import Link
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, kernel
-from weald.runtime.simd import load, store
 from weald.runtime.structs import Struct
 from weald.runtime.threads import in_parallel
 

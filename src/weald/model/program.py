@@ -19,9 +19,9 @@ from weald.arrays import Floats, Ints, Ints32, Records, Unsigned32
 from weald.data.schema import Schema
 from weald.engine.search import Searches, searches_among
 from weald.engine.trees import LEAF, Trees, runs_of
+from weald.runtime.intrinsics.tiles import TILE
 from weald.runtime.kernel import kernel
 from weald.runtime.structs import Struct
-from weald.runtime.tiles import TILE
 
 MOST_LEAVES = 256
 CUTS_PER_PLANE, GAP = 126, 255

@@ -15,11 +15,11 @@ from weald.engine.in_place import Block, copy_column
 from weald.engine.search import count_edges_below
 from weald.engine.trees import Trees
 from weald.model.program import CUTS_PER_PLANE, GAP, MOST_LEAVES, Program, compile_program
+from weald.runtime.intrinsics.scalars import load, load_word, store
+from weald.runtime.intrinsics.tiles import TILE, choose, load_tile, store_tile, tile_of
 from weald.runtime.kernel import kernel, subkernel
-from weald.runtime.simd import load, load_word, store
 from weald.runtime.structs import Struct, aligned_zeros
 from weald.runtime.threads import in_parallel
-from weald.runtime.tiles import TILE, choose, load_tile, store_tile, tile_of
 
 _STEPS_PER_CALL = 2**19
 _STEPS_WORTH_A_THREAD = 2**16

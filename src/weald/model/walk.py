@@ -12,9 +12,9 @@ import numpy as np
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.engine.trees import LEAF, Trees
+from weald.runtime.intrinsics.scalars import bits_float, float_bits, load, prefetch, store, trailing_zeros
 from weald.runtime.kernel import inlined, int64, kernel, subkernel
 from weald.runtime.memory import SCRATCH_SIZE, scratch
-from weald.runtime.simd import bits_float, float_bits, load, prefetch, store, trailing_zeros
 from weald.runtime.structs import Struct
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 

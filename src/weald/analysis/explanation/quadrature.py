@@ -21,10 +21,10 @@ from weald.analysis.explanation.paths import Paths
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.engine.trees import LEAF
 from weald.model.walk import Routes, goes_left
+from weald.runtime.intrinsics.lanes import QUAD, get, put, quad, where
+from weald.runtime.intrinsics.scalars import load
 from weald.runtime.kernel import inlined, kernel, subkernel
-from weald.runtime.simd import load
 from weald.runtime.structs import Struct
-from weald.runtime.vectors import QUAD, get, put, quad, where
 
 # A row at an edge has followed all of the column's splits, leaves them here, or left them higher up.
 _FOLLOWS, _LEAVES, _LEFT_EARLIER = 1.0, -1.0, 0.0

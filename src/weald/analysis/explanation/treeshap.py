@@ -14,10 +14,10 @@ from weald.data.schema import Schema
 from weald.engine.trees import LEAF
 from weald.model.ensemble import Ensemble
 from weald.model.walk import routes_of
+from weald.runtime.intrinsics.lanes import QUAD
 from weald.runtime.progress import Progress
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import blocks, checkpoint, in_parallel
-from weald.runtime.vectors import QUAD
 
 _FEWEST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 16, 128
 _CELLS_PER_THREAD = 2**24

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from weald.arrays import Bytes, Floats, Ints, Ints32
 from weald.engine.search import Searches, count_edges_below
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, kernel, summing
-from weald.runtime.simd import load, store
 
 SUM_SCALE = 2.0**-32
 """Raw values are summed at this scale, at which the largest floats do not overflow."""

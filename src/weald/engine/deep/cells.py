@@ -7,9 +7,7 @@ from typing import Any
 
 from weald.arrays import Record
 from weald.engine.deep.state import WEIGHT, Search
-from weald.runtime.kernel import inlined, int64
-from weald.runtime.simd import load, load_word, store
-from weald.runtime.vectors import (
+from weald.runtime.intrinsics.lanes import (
     OCTET,
     QUAD,
     count_from,
@@ -22,6 +20,8 @@ from weald.runtime.vectors import (
     where,
     words_at,
 )
+from weald.runtime.intrinsics.scalars import load, load_word, store
+from weald.runtime.kernel import inlined, int64
 
 Place = tuple[int, int, int]
 """Where to read a column's ranks: the byte of row 0, the bytes from row to row, and the mask of a rank."""

@@ -11,9 +11,7 @@ from weald.engine.deep.cells import place_of, ranks_at
 from weald.engine.deep.levels import sort_places
 from weald.engine.deep.state import NONE, Sapling, Search
 from weald.engine.trees import gaps_go_left, midpoint
-from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, prefetch, store
-from weald.runtime.vectors import (
+from weald.runtime.intrinsics.lanes import (
     OCTET,
     count_from,
     get,
@@ -25,6 +23,8 @@ from weald.runtime.vectors import (
     where,
     words_at,
 )
+from weald.runtime.intrinsics.scalars import load, prefetch, store
+from weald.runtime.kernel import inlined, int64, subkernel
 
 _TIDY_DIGITS = 12
 

@@ -10,8 +10,8 @@ from weald.engine.deep.state import NONE, SQUARES, WEIGHT, Sapling, Search
 from weald.engine.deep.tally import tally_classes, tally_numbers
 from weald.engine.trees import LEAF, TIE_TOLERANCE
 from weald.runtime.hashing import mix
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, int64, kernel
-from weald.runtime.simd import load, store
 
 FINISHED, PAUSED, OUT_OF_NODES, OUT_OF_LEVELS = range(4)
 

@@ -13,9 +13,9 @@ from weald.engine.deep.grown import Grown
 from weald.engine.deep.state import NONE, Limits, RankedTable, Sapling, Search
 from weald.engine.deep.thresholds import MOST_CELLS
 from weald.engine.trees import LEAF, Trees
+from weald.runtime.intrinsics.lanes import OCTET, QUAD
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import checkpoint
-from weald.runtime.vectors import OCTET, QUAD
 
 _CRITERIA = {
     "squared_error": state.SQUARES,

@@ -12,9 +12,9 @@ from weald.engine.deep.heap import pop, push
 from weald.engine.deep.scan import bar_of, consider, score_cuts, take_best_cut
 from weald.engine.deep.state import NONE, ROWS, TOTAL, WEIGHT, Search
 from weald.runtime.hashing import mix, uniform
+from weald.runtime.intrinsics.lanes import OCTET, QUAD, get, put, quad, sum_of_lanes
+from weald.runtime.intrinsics.scalars import load, store, trailing_zeros
 from weald.runtime.kernel import inlined, subkernel
-from weald.runtime.simd import load, store, trailing_zeros
-from weald.runtime.vectors import OCTET, QUAD, get, put, quad, sum_of_lanes
 
 _MOST_TO_ENUMERATE = 10
 _MOST_TO_COMPARE = 600

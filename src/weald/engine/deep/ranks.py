@@ -10,8 +10,8 @@ from weald.arrays import Bytes, Floats, Ints, Ints32, Records
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.deep.state import COLUMN, NONE, RankedTable
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import kernel
-from weald.runtime.simd import load, store
 from weald.runtime.threads import in_parallel
 
 _COMMON_SHARE, _NEARLY_ALL = 0.25, 0.8

@@ -10,9 +10,9 @@ import math
 
 from weald.engine.deep.state import ENTROPY, NONE, POISSON, ROWS, SQUARES, TOTAL, WEIGHT, Search
 from weald.engine.trees import TIE_TOLERANCE
+from weald.runtime.intrinsics.lanes import QUAD, get, lane, put, quad, sum_of_lanes
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, subkernel
-from weald.runtime.simd import load, store
-from weald.runtime.vectors import QUAD, get, lane, put, quad, sum_of_lanes
 
 _NEGLIGIBLE = 1e-13
 """A share of a node's sum that may be mere rounding, as one side's sums come by subtraction."""

@@ -6,8 +6,8 @@ from weald.engine.deep.state import Search
 from weald.engine.deep.thresholds import search_thresholds
 from weald.engine.trees import TIE_TOLERANCE
 from weald.runtime.hashing import below
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined
-from weald.runtime.simd import load, store
 
 _ROWS_PER_RARE_ROW = 3
 """Reading this many of a node's rows takes as long as looking up one from a column's list."""

@@ -4,9 +4,9 @@ import math
 
 from weald.arrays import Floats, Record
 from weald.engine.deep.state import NONE, POISSON, SQUARES, TOTAL, WEIGHT, Search
+from weald.runtime.intrinsics.lanes import QUAD, get, lane, put, quad, sum_of_lanes
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, store
-from weald.runtime.vectors import QUAD, get, lane, put, quad, sum_of_lanes
 
 
 @subkernel

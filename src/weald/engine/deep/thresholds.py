@@ -11,9 +11,9 @@ from weald.engine.deep.cells import add_skipped, count_smaller, fill_cells, rank
 from weald.engine.deep.scan import bar_of, score_cuts, take_best_cut
 from weald.engine.deep.state import NONE, PATH, ROWS, TOTAL, WEIGHT, Search
 from weald.runtime.hashing import uniform
+from weald.runtime.intrinsics.lanes import OCTET, QUAD, get, octet, put, sum_of_lanes, where
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, store
-from weald.runtime.vectors import OCTET, QUAD, get, octet, put, sum_of_lanes, where
 
 MOST_CELLS = 512
 _FEWEST_CELLS = 16

@@ -18,8 +18,8 @@ from weald.engine.in_place import Block, copy_column
 from weald.engine.search import Searches, count_edges_below, searches_among
 from weald.engine.wide.bins import Bins, choose_bins
 from weald.errors import DataError
+from weald.runtime.intrinsics.scalars import load, load_word, store
 from weald.runtime.kernel import inlined, kernel
-from weald.runtime.simd import load, load_word, store
 from weald.runtime.structs import Struct, aligned_zeros
 from weald.runtime.threads import in_parallel
 

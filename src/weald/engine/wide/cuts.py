@@ -13,9 +13,9 @@ from weald.engine.wide.histograms import histogram_of, is_stored, sum_by_code
 from weald.engine.wide.levels import order_levels, score_apart
 from weald.engine.wide.state import Grower
 from weald.runtime.hashing import below, mix
+from weald.runtime.intrinsics.scalars import bits_float, float_bits, load, multiply_add, store
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_float
-from weald.runtime.simd import bits_float, float_bits, load, multiply_add, store
 
 _EVERY_CUT = 0
 

@@ -17,9 +17,9 @@ from weald.engine.wide.splits import add_node, row_count, split_leaf
 from weald.engine.wide.state import Grower
 from weald.engine.wide.tallies import tally_rows
 from weald.runtime.hashing import below, mix
+from weald.runtime.intrinsics.scalars import bits_float, float_bits
 from weald.runtime.kernel import inlined, int64, subkernel
 from weald.runtime.numerics import EXACT_BITS
-from weald.runtime.simd import bits_float, float_bits
 
 _NOT_SEARCHED = -1.0
 

@@ -9,8 +9,9 @@ from weald.engine.wide.coding import NO_SLOT, code_at
 from weald.engine.wide.layout import NONE
 from weald.engine.wide.rows import rows_of
 from weald.engine.wide.state import SAMPLE, Grower
+from weald.runtime.intrinsics.pairs import load_pair, make_pair, store_pair
+from weald.runtime.intrinsics.scalars import load, store, trailing_zeros
 from weald.runtime.kernel import inlined, int64, subkernel, view
-from weald.runtime.simd import load, load_pair, make_pair, store, store_pair, trailing_zeros
 
 
 @subkernel

@@ -4,9 +4,10 @@ import numpy as np
 
 from weald.arrays import Ints
 from weald.engine.wide.state import Grower
+from weald.runtime.intrinsics.pairs import load_pair, make_pair, store_pair
+from weald.runtime.intrinsics.scalars import float_bits, load, store
 from weald.runtime.kernel import inlined, int64, subkernel, summing
 from weald.runtime.numerics import to_float
-from weald.runtime.simd import float_bits, load, load_pair, make_pair, store, store_pair
 
 _CODE_BITS = 32
 _N_DIGITS = 4

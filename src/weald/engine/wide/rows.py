@@ -9,10 +9,10 @@ from weald.engine.wide.coding import code_at
 from weald.engine.wide.layout import NONE
 from weald.engine.wide.state import PASSENGERS, SAMPLE, SPARE_ROWS, Grower
 from weald.runtime.hashing import uniform
+from weald.runtime.intrinsics.lanes import OCTET, get, put, put_flagged
+from weald.runtime.intrinsics.scalars import load, store, window
 from weald.runtime.kernel import inlined, int64, subkernel, view
 from weald.runtime.numerics import to_nearest_int
-from weald.runtime.simd import load, store, window
-from weald.runtime.vectors import OCTET, get, put, put_flagged
 
 
 class _Test(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 from weald.arrays import Bytes, Ints, Unsigned32
 from weald.engine.wide.coding import CodedTable
 from weald.engine.wide.layout import lay_out_slots
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import int64, kernel
-from weald.runtime.simd import load, store
 from weald.runtime.structs import Struct
 
 _FEWEST_CELLS = 50_000

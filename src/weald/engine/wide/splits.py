@@ -9,8 +9,8 @@ from weald.engine.wide.cuts import best_value, penalties_at, search_column, sums
 from weald.engine.wide.histograms import is_stored
 from weald.engine.wide.layout import NONE
 from weald.engine.wide.state import Grower
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import load, store
 
 
 @inlined

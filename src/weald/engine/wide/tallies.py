@@ -8,18 +8,9 @@ from weald.arrays import Record, Unsigned32
 from weald.engine.wide.coding import SLOTS_PER_WORD, code_at
 from weald.engine.wide.rows import copy_rows, rows_of
 from weald.engine.wide.state import GATHER_STRIDE, ROWS_PER_GATHER, ROWS_PER_QUEUE, SAMPLE, Grower
+from weald.runtime.intrinsics.pairs import add_pair, load_pair, make_pair, store_pair, transpose_words
+from weald.runtime.intrinsics.scalars import load, prefetch, prefetch_for_later, window
 from weald.runtime.kernel import inlined, int64, subkernel
-from weald.runtime.simd import (
-    add_pair,
-    load,
-    load_pair,
-    make_pair,
-    prefetch,
-    prefetch_for_later,
-    store_pair,
-    transpose_words,
-    window,
-)
 
 _ROWS_PER_RUN = 16
 _LOOK_AHEAD = 32

@@ -15,8 +15,8 @@ from weald.learners.boosting.state import (
 )
 from weald.learners.losses.formulas import TWEEDIE, derive, sum_loss
 from weald.runtime.hashing import mix
+from weald.runtime.intrinsics.scalars import load, prefetch_for_later, store, window
 from weald.runtime.kernel import inlined, kernel, subkernel, summing, view
-from weald.runtime.simd import load, prefetch_for_later, store, window
 
 _FLOOR_SHARE = 0.3
 """Of a gradient-weighted sample, the share that is drawn without regard to the gradient."""

@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from weald.arrays import Floats, Ints
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, kernel, subkernel, summing
 from weald.runtime.numerics import exp, log
-from weald.runtime.simd import load, store
 
 SQUARED, LOGISTIC, EXPONENTIAL, TWEEDIE, SOFTMAX = range(5)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from weald.arrays import Floats, Ints, Ints32
 from weald.runtime.hashing import below
+from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import int64, kernel, subkernel
-from weald.runtime.simd import load, store
 
 
 def group_quantiles(
