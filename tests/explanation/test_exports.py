@@ -3,7 +3,6 @@ import sqlite3
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
 import pytest
 from hypothesis import given
@@ -39,6 +38,7 @@ def _split(result):
 
 
 def in_onnxruntime(model, rows):
+    onnxruntime = pytest.importorskip("onnxruntime", reason="onnxruntime is not built for the newest Python")
     graph, options = model.to_onnx(), onnxruntime.SessionOptions()
     onnx.checker.check_model(graph, full_check=True)
     options.intra_op_num_threads = 1
