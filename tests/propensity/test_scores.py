@@ -151,7 +151,7 @@ def test_learners_are_compared_in_one_table_and_the_first_makes_the_weights():
 
 
 def test_threads_change_nothing():
-    data = confounded(40_000, n_arms=3).assign(y=lambda rows: rows["a"] + (rows["b"] > 1) * rows.index % 2)
+    data = confounded(20_000, n_arms=3).assign(y=lambda rows: rows["a"] + (rows["b"] > 1) * rows.index % 2)
 
     one, three = (weald.propensity(data, "t", outcome="y", max_estimators=20, n_jobs=n) for n in (1, 3))
 

@@ -34,12 +34,14 @@ def estimate_effects(
 ) -> Effects:
     _require_outcomes(assignments, response, findings.weights)
     designs, last = [assignment.design for assignment in assignments], assignments[-1]
+    robust: dict[Method, Means] = {}
+    if len(assignments) == 1:  # It needs the most memory, so it goes first.
+        robust["doubly robust"] = _doubly_robust(last, findings.weights, response, settings, site)
     means: dict[Method, Means] = {
         "unadjusted": weighted_means(designs, last.design.sampling, response.y),
         "weighted": weighted_means(designs, findings.weights, response.y),
+        **robust,
     }
-    if len(assignments) == 1:
-        means["doubly robust"] = _doubly_robust(last, findings.weights, response, settings, site)
     measures: list[Measure] = (
         ["risk difference", "risk ratio", "odds ratio"] if response.is_binary else ["difference"]
     )
@@ -62,7 +64,7 @@ def _doubly_robust(
     y = (response.y - centre) / unit
     models = cross_fit(assignment.data, assignment.design, y, settings, site)
     if response.is_binary:
-        models = replace(models, predictions=models.predictions.clip(np.nanmin(y), np.nanmax(y)))
+        models.predictions.clip(np.nanmin(y), np.nanmax(y), out=models.predictions)
     means = doubly_robust_means(assignment.design, weights, y, models).rescaled(centre, unit)
     return replace(means, values=means.values.clip(0, 1)) if response.is_binary else means
 

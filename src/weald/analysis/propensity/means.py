@@ -40,10 +40,10 @@ def weighted_means(periods: Sequence[Design], weights: Floats, y: Floats) -> Mea
     weights, y, n_arms = weights * ~np.isnan(y), np.nan_to_num(y), periods[0].n_arms
     columns = np.array([np.ones(len(y)), *(member for period in periods for member in period.members[1:])])
     regimes = np.hstack([np.ones((n_arms, 1)), *[np.eye(n_arms)[:, 1:]] * len(periods)])
-    weighted = columns * weights
-    leverage = np.linalg.pinv(weighted @ columns.T, hermitian=True) @ weighted
-    coefficients = leverage @ y
-    influence = regimes @ leverage * (y - coefficients @ columns)
+    inverse = np.linalg.pinv(columns * weights @ columns.T, hermitian=True)
+    coefficients = inverse @ (columns @ (weights * y))
+    influence = regimes @ inverse @ columns
+    influence *= weights * (y - coefficients @ columns)
     return Means(regimes @ coefficients, influence, weights > 0, np.zeros((n_arms, 0)))
 
 
@@ -53,13 +53,15 @@ def doubly_robust_means(design: Design, weights: Floats, y: Floats, models: Cros
     target = target / target.sum()
     shares = design.groups(weights * ~np.isnan(y))
     shares /= shares.sum(axis=1, keepdims=True)
-    predictions = models.out_of_fold
-    residuals = np.nan_to_num(y - predictions)
-    predicted, corrections = predictions @ target, (shares * residuals).sum(axis=1)
-    influence = target * (predictions - predicted[:, None]) + shares * (residuals - corrections[:, None])
     missed, jackknife = _model_errors(models.predictions, target, shares)
+    influence, values = models.out_of_fold, np.empty(design.n_arms)
+    for arm, (predictions, own_shares) in enumerate(zip(influence, shares, strict=True)):
+        residuals = np.nan_to_num(y - predictions, copy=False)
+        predicted, correction = predictions @ target, own_shares @ residuals
+        influence[arm] = target * (predictions - predicted) + own_shares * (residuals - correction)
+        values[arm] = predicted + correction
     model_errors = np.column_stack([jackknife, _DOUBT_PER_BIAS * missed])
-    return Means(predicted + corrections + missed, influence, (target > 0) | shares.any(axis=0), model_errors)
+    return Means(values + missed, influence, (target > 0) | shares.any(axis=0), model_errors)
 
 
 def _model_errors(predictions: Floats, target: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -70,9 +72,11 @@ def _model_errors(predictions: Floats, target: Floats, shares: Floats) -> tuple[
     noise is told by how the folds' models differ. Both vanish as the weights or the model become right.
     """
     n_folds = len(predictions)
-    shifts = np.einsum("far,ar->af", predictions, target - shares)
-    shift, consensus = shifts.mean(axis=1), predictions.mean(axis=0)
-    noise = (n_folds - 1) * (predictions.var(axis=0) @ target).sum()
-    signal = ((consensus - (consensus @ target)[:, None]) ** 2 @ target).sum()
+    shifts, noise, signal = np.empty((len(shares), n_folds)), 0.0, 0.0
+    for arm, own in enumerate(predictions.swapaxes(0, 1)):
+        shifts[arm], consensus = own @ (target - shares[arm]), own.mean(axis=0)
+        noise += sum((each - consensus) ** 2 @ target for each in own) * (n_folds - 1) / n_folds
+        signal += (consensus - consensus @ target) ** 2 @ target
+    shift = shifts.mean(axis=1)
     miss = noise / signal if noise < _LARGEST_MISS * signal else _LARGEST_MISS
     return miss * shift, (shifts - shift[:, None]) * np.sqrt((n_folds - 1) / n_folds)

@@ -23,6 +23,7 @@ from weald.engine.wide.coding import CodedTable
 from weald.learners.boosting.booster import Booster, Shards
 from weald.learners.boosting.plan import resolve
 from weald.model.ensemble import Ensemble
+from weald.runtime.blas import dot
 from weald.runtime.progress import Progress
 from weald.runtime.threads import in_parallel, thread_count
 from weald.settings.boosting import BoostSettings
@@ -44,7 +45,7 @@ class CrossFit:
 
     @property
     def out_of_fold(self) -> Floats:
-        """(arms, rows)."""
+        """A new array, (arms, rows)."""
         return self.predictions[self.folds, :, np.arange(len(self.folds))].T
 
 
@@ -53,7 +54,7 @@ def cross_fit(data: Dataset, design: Design, y: Floats, settings: Common, site: 
     n_folds, n_threads = (5 if len(data) < _MANY_ROWS else 2), thread_count(settings.n_jobs)
     folds = assign_folds(replace(data, groups=data.cluster), n_folds, settings.seed)
     predictions = regress(Terms(data.predictors, design, settings, site), y, folds, n_threads)
-    residuals = np.nan_to_num(y - predictions[:, design.arm, np.arange(len(y))])
+    residuals = np.nan_to_num(y - predictions[:, design.arm, np.arange(len(y))], copy=False)
     covariates = with_category(data.predictors, design.arm, design.n_arms)
     rows = Dataset(covariates, Outcome("residual"), residuals[0], data.source_rows, data.weight)
     with site.coded(covariates, _MAX_BINS, settings.n_jobs) as coded:
@@ -91,8 +92,6 @@ def _boost(
     They get twice the rounds that predict best: an effect averages out noise, but not what goes unlearned.
     """
     n_threads, trees = thread_count(settings.n_jobs), resolve(_tree_settings(len(data), settings.seed), data)
-    judged = [np.flatnonzero((folds == fold) & is_known) for fold in range(len(residuals))]
-    weights = data.weights()
     boosters = {
         fold: Booster(coded, replace(data, y=np.array(own)), trees, held, max(1, n_threads // len(residuals)))
         for fold, own in enumerate(residuals)
@@ -100,9 +99,10 @@ def _boost(
     }
 
     def loss(fold: int, n_rounds: int) -> float:
-        booster, rows = boosters[fold], judged[fold]
+        booster = boosters[fold]
         booster.advance(n_rounds - booster.n_rounds)
-        return float(np.sum(weights[rows] * (residuals[fold, rows] - booster.scores[rows]) ** 2))
+        squares = (residuals[fold] - booster.scores) ** 2 * (is_known & (folds == fold))
+        return float(squares.sum() if data.weight is None else dot(squares, data.weight))
 
     least, best, n_rounds = sum(loss(fold, 0) for fold in boosters), 0, 0
     with Progress("Modelling the outcome", None, settings.verbose) as progress:

@@ -19,7 +19,7 @@ from weald.runtime.threads import checkpoint, in_parallel, thread_count
 
 Result = TypeVar("Result")
 
-_CELLS_WORTH_THREADS, _CELLS_LIKE_A_ROW = 500_000, 10
+_ROWS_WORTH_THREADS = 16_000
 
 
 class Holdings(Protocol):
@@ -40,8 +40,7 @@ class Site:
 
     def blocks(self, predictors: Predictors, runs: Sequence[slice], n_jobs: int | None) -> Holdings:
         """The matrix of each of some consecutive `runs` that cover the rows. It is made only when used."""
-        n_cells = len(predictors) * (predictors.n_columns + _CELLS_LIKE_A_ROW)
-        n_threads = thread_count(n_jobs) if n_cells >= _CELLS_WORTH_THREADS else 1
+        n_threads = thread_count(n_jobs) if len(predictors) >= _ROWS_WORTH_THREADS else 1
         if predictors.pieces is not None:
             return _Streamed(predictors, runs, n_threads)
         return _Here(lambda k: predictors.view(runs[k]), len(runs), n_threads)
