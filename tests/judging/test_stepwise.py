@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import weald
-from weald.learners.linear import stepwise
+from weald.learners.linear import inference, stepwise
+from weald.learners.linear.newton import maximise
 from weald.learners.linear.screening import Screen
 
 MODELS = {"gaussian": sm.OLS, "binomial": sm.Logit, "poisson": sm.Poisson}
@@ -79,6 +80,30 @@ def test_categories_and_classes_take_the_steps_that_fitting_every_candidate_give
     with mock.patch.object(stepwise, "Screen", lambda sample, current, _: Screen(sample, current, False)):
         unscreened = weald.glm(frame, "y", family=family, select="forward", **rule)
     assert list(screened.steps.predictor) == list(unscreened.steps.predictor)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from([*MODELS, "multinomial"]), st.sampled_from([40, 150, 600]), st.integers(0, 10_000))
+def test_no_candidate_passes_its_ceiling(family, n_rows, seed):
+    frame = table("gaussian" if family == "multinomial" else family, seed, n_rows)
+    frame["x3"] = pd.qcut(frame.x3, [0, 0.1, 0.4, 1], labels=list("abc")).astype(str)
+    if family == "multinomial":
+        frame["y"] = pd.qcut(frame.y, 3, labels=False)
+
+    class CheckedScreen(Screen):
+        def ceilings(self, terms):
+            sample, current, ceilings = self._sample, self._current, super().ceilings(terms)
+            for added, ceiling in zip(terms.tolist(), ceilings, strict=True):
+                larger = maximise(sample, current.terms + added)
+                assert current.deviance - larger.deviance <= ceiling + 1e-9
+                if not larger.runs_away:
+                    places = len(current.terms) + np.arange(len(added))
+                    test = inference.wald(larger, np.linalg.inv(larger.information), places, np.inf)
+                    assert test.statistic <= ceiling + 1e-9
+            return ceilings
+
+    with mock.patch.object(stepwise, "Screen", CheckedScreen):
+        assert len(weald.glm(frame, "y", family=family, p_enter=0.99).steps) > 0
 
 
 @pytest.mark.parametrize("rule", [{"p_enter": 0.05, "p_remove": 0.1}, {"criterion": "bic"}])

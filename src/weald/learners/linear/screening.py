@@ -1,10 +1,14 @@
-"""A ceiling on what each of many candidates could add to a model, found without fitting them.
+"""A proven ceiling on what each of many candidates could add to a model, found without fitting them.
 
-Each takes a few Newton steps that reuse the current model's information, and the ceiling allows for those
-still to come. Single coefficients take two, all at once. A step that changes no row's score by more than d
-changes no row's variance by more than a factor of exp(d), so later steps cannot raise a z statistic by more
-than about 1 / (1 - d). A group's later steps are taken to shrink at least as fast as `_SLOWEST_SHRINKING`.
-With d of 1 or more, or steps that shrink more slowly, there is no ceiling.
+Each candidate takes a few Newton steps that all use H, the information at the current model. What is still to
+come is bounded by self-concordance (Bach 2010): a move whose *spread*, the most that it changes any row's log
+odds or log mean, is s changes the information in any direction by a factor of at most exp(s).
+
+Where the steps end, let g be the gradient's length by the inverse information, and r the largest spread of a
+move of unit length. At distance t along any line the slope is then at least (1 - exp(-r t)) / r - g. So if
+g r < 1, the maximum lies within t = d / r, where d = -log(1 - g r) bounds the spread of the rest of the way.
+By convexity the deviance can fall by at most 2 g t more. A Wald statistic is at most the squared length of
+the whole move at the maximum, which is at most exp(d) (the steps' length + t)².
 """
 
 import math
@@ -12,14 +16,24 @@ from functools import cached_property
 
 import numpy as np
 
-from weald.arrays import Floats
-from weald.learners.linear.newton import COLLINEAR, Estimate, Sample, independent, solve
+from weald.arrays import Floats, Ints
+from weald.learners.linear.newton import (
+    COLLINEAR,
+    DRIFT,
+    Estimate,
+    Sample,
+    independent,
+    information,
+    solve,
+)
 from weald.runtime.threads import blocks, checkpoint
 
-_CELLS_PER_BLOCK = 2**21
-_MARGIN, _MARGIN_OF_A_GROUP = 1.1, 1.25
-_FURTHER_STEPS, _SLOWEST_SHRINKING = 4, 0.7
-_STEPS_TO_COME = 1 / (1 - _SLOWEST_SHRINKING)
+_CELLS_PER_BLOCK = 2**17
+_STEPS = 2
+_MARGIN = math.exp(2 * DRIFT)
+"""A fit's information dates from before its last step, which moves no score further than `DRIFT`."""
+_MOST_PULL = 0.9
+"""A g r this close to 1 gives no ceiling, so that rounding cannot decide whether there is one."""
 
 
 class Screen:
@@ -29,46 +43,39 @@ class Screen:
     """
 
     def __init__(self, sample: Sample, current: Estimate, can_bound: bool) -> None:
-        self._sample, self._current, self._can_bound = sample, current, can_bound
+        self._sample, self._current = sample, current
+        self._can_bound = can_bound and not current.runs_away
         own = current.terms
         self._shared = sample.gram[own]
         self._loadings = solve(sample.gram[np.ix_(own, own)], self._shared)
         self._mean = sample.family.mean(current.score)
-        self._residual = sample.weight * (sample.response - self._mean)
+        squares = sample.gram.diagonal()
+        self._is_new = (squares - (self._shared * self._loadings).sum(axis=0) > COLLINEAR * squares).tolist()
 
-    def of_singles(self, terms: list[int]) -> Floats:
-        """For terms that would each add one coefficient, all at once. NaN for one that is redundant."""
-        sample, squares = self._sample, self._sample.gram[terms, terms]
-        unshared = squares - (self._shared[:, terms] * self._loadings[:, terms]).sum(axis=0)
-        is_new = np.flatnonzero(unshared > COLLINEAR * squares)
-        most, new = np.full(len(terms), np.nan), np.array(terms, np.int64)[is_new]
-        if not self._can_bound:
-            most[is_new] = np.inf
-        elif sample.is_linear:  # Here the first step is the fit, and only rounding needs a margin.
-            most[is_new] = (1 + 1e-6) * self._gradient[new] ** 2 / unshared[is_new]
-        else:
-            for some in blocks(len(new), max(8, _CELLS_PER_BLOCK // len(sample.weight))):
+    def new_among(self, terms: list[int]) -> list[int]:
+        """Those of a candidate's terms that are not redundant."""
+        if len(terms) == 1:
+            return terms if self._is_new[terms[0]] else []
+        unshared, squares = self._unshared(np.array([terms]))[0], self._sample.gram[terms, terms]
+        return [terms[position] for position in independent(unshared, range(len(terms)), squares)]
+
+    def ceilings(self, terms: Ints) -> Floats:
+        """For (candidates, terms), none of them redundant."""
+        sample, ceilings = self._sample, np.full(len(terms), np.inf)
+        if self._can_bound and sample.is_linear:  # Here the first step is the fit.
+            gradient = (sample.design @ (sample.weight * (sample.response - self._mean))[0])[terms]
+            step = np.linalg.solve(self._unshared(terms), gradient[..., None])[..., 0]
+            ceilings = (step * gradient).sum(axis=1)
+        elif self._can_bound:
+            for some in blocks(len(terms), max(1, _CELLS_PER_BLOCK // (self._mean.size * terms.shape[1]))):
                 checkpoint()
-                most[is_new[some]] = self._each_after_two_steps(sample.design[new[some]])
-        return most
+                ceilings[some] = self._after_a_few_steps(sample.design[terms[some]])
+        return _MARGIN * ceilings
 
-    def of_group(self, terms: list[int]) -> tuple[float, int]:
-        """For terms that enter together, in every equation; and how many of them are not redundant."""
-        gram = self._sample.gram[np.ix_(terms, terms)]
-        unshared = gram - self._shared[:, terms].T @ self._loadings[:, terms]
-        kept = independent(unshared, range(len(terms)), gram.diagonal())
-        new = [terms[position] for position in kept]
-        if not (self._can_bound and new):
-            return math.inf, len(new)
-        if self._sample.is_linear:
-            gradient = self._gradient[new]
-            return (1 + 1e-6) * float(gradient @ solve(unshared[np.ix_(kept, kept)], gradient)), len(new)
-        checkpoint()
-        return self._all_after_a_few_steps(self._sample.design[new]), len(new)
-
-    @cached_property
-    def _gradient(self) -> Floats:
-        return self._sample.design @ self._residual[0]
+    def _unshared(self, terms: Ints) -> Floats:
+        """Each candidate's sums of squares and products, once the current terms are taken out."""
+        shared = self._shared.T[terms] @ self._loadings.T[terms].swapaxes(1, 2)
+        return np.asarray(self._sample.gram[terms[:, :, None], terms[:, None]] - shared)
 
     @cached_property
     def _design(self) -> Floats:
@@ -76,72 +83,91 @@ class Screen:
 
     @cached_property
     def _inverse(self) -> Floats:
-        return solve(self._current.information, np.eye(len(self._current.information)))
+        curvature = information(self._sample, self._current.terms, self._mean, self._sample.weight)
+        return solve(curvature, np.eye(len(curvature)))
+
+    @cached_property
+    def _score_variances(self) -> Floats:
+        """Of the current model's scores, (equations, rows)."""
+        design, equations = self._design, blocks(len(self._inverse), len(self._design))
+        return np.array([(self._inverse[own, own] @ design * design).sum(axis=0) for own in equations])
 
     @np.errstate(all="ignore")
-    def _each_after_two_steps(self, added: Floats) -> Floats:
-        sample, design = self._sample, self._design
-        variance, regress = sample.weight * sample.family.variance(self._mean[0]), self._inverse @ design
-        added = added - (added @ (design * variance).T) @ regress
-        squares = added**2
-        first_curvature = squares @ variance
-        first_step = added @ self._residual[0] / first_curvature
+    def _after_a_few_steps(self, added: Floats) -> Floats:
+        """`added` is (candidates, terms, rows). Scores and moves are (equations, candidates, rows)."""
+        sample, start = self._sample, self._current.score[:, None]
+        regress, whiten = self._factors_with(added)
+        moved, mean = 0.0 * start, self._mean[:, None].repeat(len(added), axis=1)
+        for _ in range(_STEPS):
+            moved = moved + self._move(*self._newton_step(mean, added, regress, whiten)[:2], added)
+            mean = sample.family.mean(start + moved)
+        # Lengths by H become lengths by the information where the steps end.
+        stretch = np.exp((moved.max(axis=0, initial=0) - moved.min(axis=0, initial=0)).max(axis=1) / 2)
+        gradient = stretch * self._newton_step(mean, added, regress, whiten)[2]
+        unit_spread = stretch * self._unit_spread(added, regress, whiten)
+        spread = -np.log1p(-gradient * unit_spread)
+        distance = spread / unit_spread
 
-        mean = sample.family.mean(self._current.score + first_step[:, None] * added)
-        residual = sample.weight * (sample.response - mean)
-        curvature = (squares * sample.family.variance(mean)) @ sample.weight
-        step = np.einsum("tr,tr->t", added, residual) / curvature
-        change = np.abs(step[:, None] * added + (residual @ design.T) @ regress).max(axis=1)
-        reach = np.abs(first_step + step) / (1 - change)
-        return np.where(change < 1, _MARGIN * reach**2 * np.maximum(curvature, first_curvature), np.inf)
+        scores = (start + moved).reshape(len(start), -1)
+        deviance = sample.family.deviance(np.tile(sample.response, len(added)), scores)
+        fall = self._current.deviance - deviance.reshape(len(added), -1) @ sample.weight
+        wald = np.exp(spread) * (self._length(moved, mean) + distance) ** 2
+        ceilings = np.maximum(wald, fall + 2 * gradient * distance)
+        return np.where((gradient * unit_spread < _MOST_PULL) & (ceilings >= 0), ceilings, np.inf)
 
-    @np.errstate(all="ignore")
-    def _all_after_a_few_steps(self, added: Floats) -> float:
-        sample, design, n_equations = self._sample, self._design, len(self._mean)
-        crossed, curvature = self._information_with(added)
-        regress = self._inverse @ crossed
-        curvature -= crossed.T @ regress
-        if not np.all(curvature.diagonal() > 0):
-            return math.inf
-
-        def move_for(residual: Floats) -> Floats:
-            gradient = (residual @ design.T).ravel()
-            new = solve(curvature, (residual @ added.T).ravel() - gradient @ regress)
-            old = self._inverse @ gradient - regress @ new
-            return new.reshape(n_equations, -1) @ added + old.reshape(n_equations, -1) @ design
-
-        total = move_for(self._residual)
-        lengths, ceiling = [self._length(total, self._mean)], math.inf
-        for _ in range(_FURTHER_STEPS):
-            mean = sample.family.mean(self._current.score + total)
-            move = move_for(sample.weight * (sample.response - mean))
-            total += move
-            lengths.append(max(self._length(move, at) for at in (self._mean, mean)))
-            if not lengths[-1] < _SLOWEST_SHRINKING * lengths[-2]:
-                break
-            reach = max(self._length(total, at) for at in (self._mean, mean)) + _STEPS_TO_COME * lengths[-1]
-            ceiling = _MARGIN_OF_A_GROUP * reach**2
-            if _STEPS_TO_COME * lengths[-1] < reach / 20:
-                break
-        return ceiling
-
-    def _information_with(self, added: Floats) -> tuple[Floats, Floats]:
-        """The information of new terms with the current ones, and with each other."""
-        sample, mean = self._sample, self._mean
-        crossed, own = [], []
+    def _factors_with(self, added: Floats) -> tuple[Floats, Floats]:
+        """H, in two matrices a candidate. The first regresses its coefficients' columns, (new, old), on the
+        current ones. The second, (new, new), scales what is left of them to unit information."""
+        sample, mean, crossed_by_equation, own_by_equation = self._sample, self._mean, [], []
         for equation, variance in enumerate(sample.family.variance(mean)):
             covariances = -mean[equation] * mean
             covariances[equation] = variance
-            weighted = ((covariances * sample.weight)[:, None] * added).reshape(-1, added.shape[1])
-            crossed.append(self._design @ weighted.T)
-            own.append(added @ weighted.T)
-        return np.vstack(crossed), np.vstack(own)
+            weighted = (covariances * sample.weight)[:, None] * added[:, None]
+            weighted = weighted.reshape(len(added), -1, added.shape[2])
+            crossed_by_equation.append(_product(weighted, self._design.T))
+            own_by_equation.append(weighted @ added.swapaxes(1, 2))
+        crossed, own = np.dstack(crossed_by_equation), np.dstack(own_by_equation)
+        regress = _product(crossed, self._inverse)
+        curvatures, directions = np.linalg.eigh(own - regress @ crossed.swapaxes(1, 2))
+        curvatures[curvatures < COLLINEAR * own.max(axis=(1, 2))[:, None]] = np.nan
+        return regress, directions.swapaxes(1, 2) / np.sqrt(curvatures)[..., None]
 
-    def _length(self, move: Floats, mean: Floats) -> float:
-        """Of a move of the scores, as the information at `mean` measures it."""
+    def _newton_step(
+        self, mean: Floats, added: Floats, regress: Floats, whiten: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each candidate's step in the old coefficients and in the new, and its length by H."""
+        residual = (self._sample.weight * (self._sample.response[:, None] - mean)).swapaxes(0, 1)
+        of_old = _product(residual, self._design.T).reshape(len(added), -1)
+        of_new = (residual @ added.swapaxes(1, 2)).reshape(len(added), -1, 1)
+        whitened, old = whiten @ (of_new - regress @ of_old[..., None]), of_old @ self._inverse
+        length = np.sqrt(np.abs(old * of_old).sum(axis=1) + (whitened**2).sum(axis=(1, 2)))
+        new = whitened.swapaxes(1, 2) @ whiten
+        return old - (new @ regress)[:, 0], new, length
+
+    def _move(self, old: Floats, new: Floats, added: Floats) -> Floats:
+        shape = len(added), len(self._mean), -1
+        move = _product(old.reshape(shape), self._design)
+        move += np.einsum("cet,ctr->cer", new.reshape(shape), added)
+        return move.swapaxes(0, 1)
+
+    def _unit_spread(self, added: Floats, regress: Floats, whiten: Floats) -> Floats:
+        """No move of unit length by H changes a score by more than its standard error."""
+        n_old, n_new, largest = len(self._design), added.shape[1], np.zeros(len(added))
+        for equation, variances in enumerate(self._score_variances):
+            old, new = (slice(equation * size, (equation + 1) * size) for size in (n_old, n_new))
+            left = whiten[..., new] @ added - _product(whiten @ regress[..., old], self._design)
+            largest = np.maximum(largest, (variances + np.einsum("ctr,ctr->cr", left, left)).max(axis=1))
+        return np.sqrt(largest) * min(2, len(self._mean))  # Log odds can be a difference of two scores.
+
+    def _length(self, move: Floats, mean: Floats) -> Floats:
+        """Of each candidate's move, by the information at `mean`."""
         if len(mean) == 1:
             squares = (self._sample.family.variance(mean) * move**2)[0]
         else:
-            pulled = mean * move
-            squares = np.einsum("er,er->r", pulled, move) - pulled.sum(axis=0) ** 2
-        return math.sqrt(abs(squares @ self._sample.weight))
+            squares = (mean * move**2).sum(axis=0) - (mean * move).sum(axis=0) ** 2
+        return np.sqrt(np.abs(squares @ self._sample.weight))
+
+
+def _product(stack: Floats, matrix: Floats) -> Floats:
+    """`stack @ matrix`, in one call of BLAS."""
+    return np.asarray(np.dot(stack.reshape(-1, len(matrix)), matrix).reshape(*stack.shape[:-1], -1))

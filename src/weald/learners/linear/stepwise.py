@@ -137,16 +137,16 @@ class Stepwise:
     def _by_promise(self) -> Iterator[tuple[float, str]]:
         """The candidates, each after the lowest p-value or criterion that it could reach, lowest first."""
         can_bound = self.settings.se == "classical" or self.settings.criterion != "wald"
-        screen, n_equations = Screen(self.sample, self.current, can_bound), len(self.current.beta)
-        waiting = {name: terms for name, terms in self.candidates.items() if name not in self.included}
-        singles = [name for name, terms in waiting.items() if len(terms) * n_equations == 1]
-        most = screen.of_singles([waiting.pop(name)[0] for name in singles])
-        in_order = np.argsort(-most)[: np.count_nonzero(most >= 0)]
-        groups = ((name, *screen.of_group(terms)) for name, terms in waiting.items())
-        return heapq.merge(
-            ((self._value_at(float(most[place]), 1), singles[place]) for place in in_order),
-            sorted((self._value_at(gain, n_new), name) for name, gain, n_new in groups if n_new),
-        )
+        screen, by_size = Screen(self.sample, self.current, can_bound), dict[int, dict[str, list[int]]]()
+        for name, terms in self.candidates.items():
+            if name not in self.included and (new := screen.new_among(terms)):
+                by_size.setdefault(len(new), {})[name] = new
+
+        def in_order(n_new: int, alike: dict[str, list[int]]) -> Iterator[tuple[float, str]]:
+            names, most = list(alike), screen.ceilings(np.array(list(alike.values())))
+            return ((self._value_at(float(most[place]), n_new), names[place]) for place in np.argsort(-most))
+
+        return heapq.merge(*(in_order(n_new, alike) for n_new, alike in by_size.items()))
 
     def _value_at(self, gain: float, n_new: int) -> float:
         """The p-value or criterion of `n_new` more terms that lower the deviance by `gain`."""
