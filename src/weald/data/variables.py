@@ -208,10 +208,10 @@ def _median_rows(training: Ints, choice: Choice) -> slice:
 
 def _with_gaps_and_centres(kinds: Sequence[Variable], n_gaps: Sequence[int], samples: Any) -> list[Variable]:
     """`samples` holds some of each column's values."""
-    sample = np.array(samples, np.float64, order="C")
+    sample = np.array(samples, order="C")
     middle = (sample.shape[1] - 1) // 2
     sample.sort(axis=1)  # Several times faster than a partition, where values are tied.
-    medians = sample[:, middle].tolist()
+    medians = sample[:, middle].astype(np.float64).tolist()
     return [
         Variable(v.name, v.kind, v.levels, count > 0, np.nan if count or v.kind == "category" else median)
         for v, count, median in zip(kinds, n_gaps, medians, strict=True)

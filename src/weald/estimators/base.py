@@ -91,7 +91,8 @@ class Adapter(BaseEstimator):
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if _are_plain_labels(y):
             return y
-        values = column_or_1d(y, warn=True)
+        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "f"
+        values = y if is_plain else column_or_1d(y, warn=True)
         if table.role(values, "y", "text").is_missing().any():
             raise DataError(
                 f"y contains NaN. Remove those rows, or use weald.{self._learner}, which leaves them out."

@@ -4,11 +4,12 @@ A named tuple of arrays is unpacked at every call and copied into every callee. 
 that a grower needs, that costs more than a small tree does, and triples the time to compile.
 """
 
+import ctypes
 import hashlib
 import inspect
 import math
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numba
 import numpy as np
@@ -36,46 +37,54 @@ class Struct:
     """
 
     _annotations: ClassVar[dict[str, Any]]
+    _numbers: ClassVar[frozenset[str]]
+    _first_words: ClassVar[dict[str, int]]
+    """Of the fields that are not numbers."""
 
     def __init_subclass__(cls) -> None:
-        cls._annotations = inspect.get_annotations(cls)
+        cls._annotations, cls._first_words = inspect.get_annotations(cls), {}
         for position, (name, annotation) in enumerate(cls._annotations.items()):
             if annotation in _SCALAR_TYPES:
                 setattr(cls, name, _Number(position * _WORDS_PER_FIELD, annotation is float))
+            else:
+                cls._first_words[name] = position * _WORDS_PER_FIELD
+        cls._numbers = frozenset(cls._annotations.keys() - cls._first_words.keys())
 
     def __init__(self, **values: Any) -> None:
         """Numbers that are not given start at 0."""
         words = np.zeros(len(self._annotations) * _WORDS_PER_FIELD, np.int64)
-        self._address, self._integers, self._floats = (
-            words.ctypes.data,
-            words.data,
-            words.view(np.float64).data,
-        )
+        self._address, self._floats = _address_of(words), words.view(np.float64).data
+        integers = self._integers = words.data
+        for name in self._numbers.intersection(values):
+            setattr(self, name, values[name])
         kinds: list[Any] = []
-        for position, (name, annotation) in enumerate(self._annotations.items()):
-            if annotation in _SCALAR_TYPES:
-                setattr(self, name, values.get(name, 0))
-                kinds.append(annotation)
-                continue
-            value = vars(self)[name] = values[name]
+        for name, word in self._first_words.items():
+            value = self.__dict__[name] = values[name]
             if isinstance(value, Struct):
-                content = [value._address]
+                integers[word] = value._address
                 kinds.append(value._numba_type_)
-            else:
-                assert value.flags.c_contiguous, name
-                content = [value.ctypes.data, *value.shape]
-                kinds.append((value.dtype, value.ndim))
-            for word, number in enumerate(content, position * _WORDS_PER_FIELD):
-                self._integers[word] = number
-        self._numba_type_: Any = _struct_type(type(self).__name__, tuple(self._annotations), tuple(kinds))
+                continue
+            integers[word] = _address_of(value)
+            for axis, length in enumerate(value.shape, word + 1):
+                integers[axis] = length
+            kinds.append((value.dtype, value.ndim))
+        self._numba_type_: Any = _struct_type(cast(Any, type(self)), tuple(kinds))
+
+
+def _address_of(array: Any) -> int:
+    """Of a C-ordered array. NumPy's way takes four times as long, but serves empty and read-only ones too."""
+    flags = array.flags
+    assert flags.c_contiguous
+    if flags.writeable and array.size and not array.dtype.names:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return int(array.ctypes.data)
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Any:
     """`np.zeros`, starting on a cache line."""
     n_bytes = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, -_address_of(memory) % 64)
 
 
 class _Number:
@@ -100,15 +109,15 @@ class _StructType(types.Type):
 
 
 @cache
-def _struct_type(name: str, field_names: tuple[str, ...], kinds: tuple[Any, ...]) -> _StructType:
-    """A field's kind is int, bool or float; an array's (dtype, dimensions); or a struct's type."""
-    field_types = [
-        types.Array(numba.from_dtype(kind[0]), kind[1], "C")
-        if isinstance(kind, tuple)
-        else _SCALAR_TYPES.get(kind, kind)
-        for kind in kinds
-    ]
-    return _StructType(name, tuple(zip(field_names, field_types, strict=True)))
+def _struct_type(struct: type[Struct], kinds: tuple[Any, ...]) -> _StructType:
+    """The kind of a field that is no number is an array's (dtype, dimensions), or a struct's type."""
+    field_types: dict[str, Any] = {
+        name: _SCALAR_TYPES.get(annotation) for name, annotation in struct._annotations.items()
+    }
+    for name, kind in zip(struct._first_words, kinds, strict=True):
+        is_array = isinstance(kind, tuple)
+        field_types[name] = types.Array(numba.from_dtype(kind[0]), kind[1], "C") if is_array else kind
+    return _StructType(struct.__name__, tuple(field_types.items()))
 
 
 @register_model(_StructType)

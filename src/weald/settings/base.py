@@ -71,7 +71,7 @@ class Setting:
     choices: tuple[Any, ...]
 
     def check(self, value: Any) -> None:
-        if isinstance(value, str) and value in self.choices:
+        if value is self.default or (isinstance(value, str) and value in self.choices):
             return
         if not any(self._is_of_kind(value, kind) for kind in self.kinds):
             hint = suggestion(value, self.choices) if isinstance(value, str) else ""
