@@ -102,6 +102,18 @@ def test_rows_held_out_end_where_prediction_sends_them(splitter):
     assert_array_equal(fit.oob_prediction[unseen], fit.predict(X)[unseen])
 
 
+@pytest.mark.parametrize("max_leaf_nodes", [None, 5])
+def test_trees_grown_in_batches_are_those_grown_singly(max_leaf_nodes, monkeypatch):
+    X, y = smooth(60)
+    frame = pd.DataFrame({"x": X[:, 1], "kind": pd.qcut(X[:, 0], 6).astype(str)})
+    batched = weald.forest(frame, y, n_estimators=150, max_leaf_nodes=max_leaf_nodes)
+    monkeypatch.setattr("weald.learners.forest.fit._ROWS_PER_BATCH", 1)
+    singly = weald.forest(frame, y, n_estimators=150, max_leaf_nodes=max_leaf_nodes)
+
+    assert_array_equal(by_tree(batched, frame), by_tree(singly, frame))
+    assert_array_equal(batched._out_of_bag, singly._out_of_bag)
+
+
 def test_defaults_are_breimans():
     X = np.random.default_rng(0).normal(size=(30, 36))
     assert weald.forest(X, X[:, 0] > 0, n_estimators=1).settings["max_features"] == 6

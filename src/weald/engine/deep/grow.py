@@ -21,7 +21,9 @@ _CELLS_PER_CALL = 30_000_000
 @kernel
 def grow(search: Search, tree: Sapling, weight: Floats) -> int:
     """Grow `tree` further. It returns early when it needs room, and now and then to let Ctrl-C through."""
-    if tree.n_nodes == 0:
+    if tree.n_nodes == tree.root:
+        if tree.n_nodes == len(tree.nodes):
+            return OUT_OF_NODES
         _plant(search, tree, weight)
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
@@ -31,7 +33,7 @@ def grow(search: Search, tree: Sapling, weight: Floats) -> int:
             _examine(search, tree, tree.n_examined)
             n_cells += search.n_rows * search.limits.n_tried
             tree.n_examined += 1
-        elif tree.n_queued == 0 or tree.n_nodes >= search.limits.max_nodes:
+        elif tree.n_queued == 0 or tree.n_nodes - tree.root >= search.limits.max_nodes:
             for i in range(tree.n_queued):
                 tree.column[tree.queue[i].item] = LEAF
             return FINISHED
@@ -46,7 +48,7 @@ def grow(search: Search, tree: Sapling, weight: Floats) -> int:
 @kernel
 def note_ends(search: Search, tree: Sapling, first: int, ends: Ints32) -> None:
     """Write the leaf of `rows[first + i]` into `ends[i]`, which starts as zeros."""
-    for number in range(tree.n_nodes):
+    for number in range(tree.root, tree.n_nodes):
         node = tree.nodes[number]  # A child comes after its parent, and so has the last word.
         if node.start >= first:
             store(ends, node.start - first, number)
@@ -70,11 +72,12 @@ def _plant(search: Search, tree: Sapling, weight: Floats) -> None:
         store(search.rows, n_used + i, search.spare[i])
     for column in range(len(search.columns)):
         search.columns[column] = column
-    root = tree.nodes[0]
+    root = tree.nodes[tree.root]
     root.start, root.stop, root.held_start, root.held_stop = 0, n_used, n_used, len(weight)
     root.centre, root.lower, root.upper, root.depth = total / total_weight, -math.inf, math.inf, 0
-    tree.n_used, tree.n_nodes = n_used, 1
-    tree.n_examined = tree.n_queued = tree.n_values = tree.n_sets = 0
+    tree.n_used, tree.n_nodes, tree.n_examined, tree.n_queued = n_used, tree.root + 1, tree.root, 0
+    if tree.root == 0:
+        tree.n_values = tree.n_sets = 0
 
 
 @inlined
@@ -107,9 +110,9 @@ def _examine(search: Search, tree: Sapling, number: int) -> None:
     tree.threshold[number], tree.missing_left[number], tree.gain[number] = 0.0, False, 0.0
 
     search.best_column = NONE
-    has_room = node.depth < limits.max_depth and tree.n_nodes < limits.max_nodes
+    has_room = node.depth < limits.max_depth and tree.n_nodes - tree.root < limits.max_nodes
     if squares > 0 and has_room and search.n_rows >= max(limits.min_split, 2 * limits.min_leaf):
-        search.seed = mix(tree.seed, number)
+        search.seed = mix(tree.seed, number - tree.root)
         # The gain to beat is at least what rounding alone could give.
         search.gain = max(limits.min_gain, TIE_TOLERANCE**2 * squares * min(search.screen, 1 / TIE_TOLERANCE))
         search.ceiling = squares * search.screen if limits.criterion == SQUARES else math.inf

@@ -77,26 +77,32 @@ class Rules:
 class Grower:
     """Grows trees for one outcome by one set of rules. Any number of threads may use it at once."""
 
-    def __init__(self, table: RankedTable, y: Floats, rules: Rules) -> None:
+    def __init__(self, table: RankedTable, y: Floats, rules: Rules, trees_per_batch: int = 1) -> None:
         self._table, self._y, self._limits = table, y, rules.as_limits()
+        self._first_nodes = min(_FIRST_NODES, trees_per_batch * min(2 * len(y), self._limits.max_nodes))
         self._is_category = table.columns["is_category"] > 0
         self._n_levels = 1 + int(table.columns["gap_rank"].max(where=self._is_category, initial=0))
         self._own = threading.local()
 
-    def grow(self, weight: Floats, seed: int) -> None:
-        """Grow a tree from the rows of positive weight. The other methods give this thread's last tree."""
+    def grow(self, weight: Floats, seed: int, joins_batch: bool = False) -> None:
+        """Grow a tree from the rows of positive weight. It joins this thread's batch, or begins the next."""
         own = self._own
         if not hasattr(own, "search"):
             own.search, own.tree = self._new_search(), self._new_sapling()
-        own.tree.n_nodes, own.tree.seed = 0, seed
+        if not joins_batch:
+            own.tree_start = [0]
+        own.tree.root = own.tree.n_nodes = own.tree_start[-1]
+        own.tree.seed = seed
         while (status := grow(own.search, own.tree, weight)) != FINISHED:
             checkpoint()
             if status == OUT_OF_NODES:
                 own.tree = _doubled(own.tree, [*_BY_NODE, "values"])
             elif status == OUT_OF_LEVELS:
                 own.tree = _doubled(own.tree, ["set_levels"])
+        own.tree_start.append(own.tree.n_nodes)
 
     def trees(self) -> Trees:
+        """This thread's batch."""
         return self.grown().trees if self._limits.values_everywhere else self._copy()
 
     def grown(self) -> Grown:
@@ -107,7 +113,7 @@ class Grower:
         return every_value.keeping(trees.column != LEAF, self._is_category)
 
     def ends(self, held_only: bool = False) -> tuple[Ints32, Ints32]:
-        """The rows, or those of weight zero, in no special order; and the node at which each ends."""
+        """The rows, or those of weight zero, in no special order; and where each ends in the last tree."""
         search, tree = self._own.search, self._own.tree
         first = tree.n_used if held_only else 0
         ends = np.zeros(len(self._y) - first, np.int32)
@@ -120,11 +126,10 @@ class Grower:
         by_node = (tree.column, tree.child, tree.threshold, tree.missing_left, tree.weight, tree.gain)
         copies: list[Any] = [array[:n_nodes].copy() for array in by_node]
         copies += [tree.values[: tree.n_values].copy(), set_start, tree.set_levels[: set_start[-1]].copy()]
-        return Trees(np.array([0, n_nodes]), *copies)
+        return Trees(np.array(self._own.tree_start), *copies)
 
     def _new_sapling(self) -> Sapling:
-        n_nodes = min(_FIRST_NODES, 2 * len(self._y), self._limits.max_nodes)
-        n_classes = self._limits.n_classes
+        n_nodes, n_classes = self._first_nodes, self._limits.n_classes
         return Sapling(
             **{name: np.zeros(n_nodes, dtype) for name, dtype in _BY_NODE.items()},
             values=np.empty((n_nodes, n_classes if n_classes > 2 else 1)),

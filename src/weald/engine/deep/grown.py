@@ -1,4 +1,4 @@
-"""A single tree with the values of all its nodes, from which subtrees can be cut."""
+"""Trees with the values of all their nodes, from which subtrees can be cut."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from weald.engine.trees import LEAF, Trees, runs_of
 
 @dataclass(frozen=True)
 class Grown:
-    """One tree, with the number of rows and the value of every node: a mean, or (nodes, classes) shares."""
+    """A tree or several, with each node's number of rows and value: a mean, or (nodes, classes) shares."""
 
     trees: Trees
     node_rows: Ints
@@ -19,7 +19,7 @@ class Grown:
 
     @cached_property
     def parents(self) -> Ints:
-        """Each node's parent. The root is its own."""
+        """Each node's parent. A root has node 0."""
         splits = np.flatnonzero(self.trees.column != LEAF)
         parents = np.zeros(len(self.node_rows), np.int64)
         parents[self.trees.child[splits]] = parents[self.trees.child[splits] + 1] = splits
@@ -28,7 +28,7 @@ class Grown:
     def nodes_under(self, splits: Bools) -> Bools:
         """The nodes that remain if only `splits` do. The parent of each must be among them."""
         remains = splits[self.parents]
-        remains[0] = True
+        remains[self.trees.tree_start[:-1]] = True
         return remains
 
     def heirs(self, splits: Bools) -> Ints32:
@@ -48,10 +48,11 @@ class Grown:
         numbers = threshold[has_set].astype(np.int64)
         threshold[has_set] = np.arange(len(numbers))
         places, set_start = runs_of(old.set_start, numbers)
-        child = np.where(is_split, remains.cumsum()[old.child[remains]], (~is_split).cumsum()) - 1
+        n_before = np.concatenate([[0], remains.cumsum()])
+        child = np.where(is_split, n_before[old.child[remains]], (~is_split).cumsum() - 1)
         values = self.node_values[remains]
         trees = Trees(
-            np.array([0, len(child)]),
+            n_before[old.tree_start],
             np.where(is_split, old.column[remains], LEAF),
             child.astype(np.int32),
             threshold,

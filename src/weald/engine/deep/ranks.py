@@ -11,7 +11,7 @@ from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.deep.state import COLUMN, NONE, RankedTable
 from weald.runtime.intrinsics.scalars import load, store
-from weald.runtime.kernel import kernel
+from weald.runtime.kernel import inlined, kernel
 from weald.runtime.threads import in_parallel
 
 _COMMON_SHARE, _NEARLY_ALL = 0.25, 0.8
@@ -79,13 +79,14 @@ def _rank_column(predictors: Predictors, j: int) -> _RankedColumn:
     numbers, counts = np.empty(n_rows, np.int64), np.empty(n_rows + 1, np.int32)
     n_distinct, commonest = _number_distinct(values, table, numbers, counts)
 
-    order, variable = values[:n_distinct].argsort(), predictors.schema.variables[j]
-    distinct, in_order = values.take(order), np.arange(n_distinct)
+    variable, distinct = predictors.schema.variables[j], values[:n_distinct].copy()
+    distinct.sort()  # Several times faster than finding their order.
+    share, rank_of_number = counts.item(commonest) / n_rows, counts[: n_distinct + 1]
+    _rank_numbers(distinct, variable.kind == "category", values, table, rank_of_number)
     if variable.kind == "category":
-        distinct, in_order = np.arange(float(len(variable.levels))), distinct.astype(np.int64)
-    rank_of_number = np.empty(n_distinct + 1, np.min_scalar_type(len(distinct)))
-    rank_of_number[order], rank_of_number[-1] = in_order, len(distinct)
-    ranks, share = rank_of_number.take(numbers), counts[commonest] / n_rows
+        distinct = np.arange(float(len(variable.levels)))
+    rank_of_number[-1] = len(distinct)
+    ranks = rank_of_number.astype(np.min_scalar_type(len(distinct))).take(numbers)
     common_rank = int(rank_of_number[commonest]) if share > _COMMON_SHARE else NONE
     rare_rows = np.flatnonzero(ranks != common_rank).astype(np.int32) if share > _NEARLY_ALL else None
     return _RankedColumn(ranks, distinct, common_rank, rare_rows)
@@ -108,15 +109,11 @@ def _number_distinct(values: Floats, table: Ints32, numbers: Ints, counts: Ints3
 
     `table` is a hash table of numbers plus one. Returns how many there are, and the commonest number.
     """
-    n_distinct, mask = 0, len(table) - 1
-    counts[-1] = 0
+    n_distinct = counts[-1] = 0
     for row in range(len(values)):
         value, number = values[row] + 0.0, -1  # Adding zero turns -0 into 0.
         if not math.isnan(value):
-            bits = np.float64(value).view(np.int64)
-            place = ((bits ^ (bits >> 32)) * 0x2545F4914F6CDD1D >> 32) & mask
-            while table[place] and values[table[place] - 1] != value:
-                place = (place + 1) & mask
+            place = _place_of(value, values, table)
             if not table[place]:
                 values[n_distinct], counts[n_distinct] = value, 0
                 n_distinct += 1
@@ -129,3 +126,20 @@ def _number_distinct(values: Floats, table: Ints32, numbers: Ints, counts: Ints3
         if counts[number] > counts[commonest]:
             commonest = number
     return n_distinct, commonest
+
+
+@kernel
+def _rank_numbers(ordered: Floats, are_codes: bool, values: Floats, table: Ints32, ranks: Ints32) -> None:
+    """Write the rank of each distinct value at its number."""
+    for position, value in enumerate(ordered):
+        ranks[table[_place_of(value, values, table)] - 1] = int(value) if are_codes else position
+
+
+@inlined
+def _place_of(value: float, values: Floats, table: Ints32) -> int:
+    """Where the hash table has the value's number, or else room for it."""
+    bits, mask = np.float64(value).view(np.int64), len(table) - 1
+    place = int((bits ^ (bits >> 32)) * 0x2545F4914F6CDD1D >> 32) & mask
+    while table[place] and values[table[place] - 1] != value:
+        place = (place + 1) & mask
+    return place

@@ -77,9 +77,11 @@ class Limits(Struct):
 
 class Sapling(Struct):
     """A tree while it grows, in the arrays of `Trees`. Nodes from `n_examined` on are new, and `queue` holds
-    those that wait to be split. Until then, a node's `child` is its row of `values`."""
+    those that wait to be split. Until then, a node's `child` is its row of `values`. Nodes before `root`
+    belong to finished trees."""
 
     seed: int
+    root: int
     n_used: int  # The rows of positive weight.
     n_nodes: int
     n_examined: int

@@ -1,11 +1,10 @@
 """Fitting a forest. Threads take whole trees."""
 
 import numbers
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +30,13 @@ from weald.learners.forest.out_of_bag import OutOfBag
 from weald.learners.forest.quantiles import LeafOutcomes
 from weald.model.ensemble import Ensemble
 from weald.runtime.progress import Progress
-from weald.runtime.threads import in_parallel, thread_count
+from weald.runtime.threads import blocks, in_parallel, thread_count
 from weald.settings.forest import ForestSettings
 
 _FEWEST_TREES, _MOST_TREES, _ROWS_TIMES_TREES = 100, 500, 5_000_000
 _CELLS_WORTH_THREADS = 300
+_ROWS_PER_BATCH = 2**13
+"""Small trees are copied out of the grower together, as that takes longer than growing one."""
 _TREES_PER_TASK = 20
 """On a cluster each task ranks the columns again, which costs about as much as a tree or two."""
 
@@ -51,6 +52,13 @@ class ForestFit:
     notes: list[str]
 
 
+class _Batch(NamedTuple):
+    """Some trees; and for each, the rows that it did not see and the nodes where they end."""
+
+    trees: Trees
+    unseen: list[tuple[Ints32, Ints32]]
+
+
 def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
     settings: Any = _resolve(given, data)
     n_threads = thread_count(settings.n_jobs)
@@ -61,7 +69,7 @@ def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
     outcomes = LeafOutcomes.of(predictor.trees, data, n_threads) if settings.keep_outcomes else None
     predictions = out_of_bag.predictions()
 
-    notes = [why_no_split(settings, data)] if len(predictor.trees.column) == len(trees) else []
+    notes = [why_no_split(settings, data)] if len(predictor.trees.column) == len(predictor.trees) else []
     if bags.leave_rows_out and (n_unscored := np.count_nonzero(np.isnan(predictions[:, 0]))):
         notes.append(f"the out-of-bag score leaves out {counted(int(n_unscored), 'row')} that every tree saw")
     details = ForestDetails(bags, np.array(out_of_bag.path), _residuals(data, predictions), outcomes)
@@ -127,30 +135,38 @@ def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tup
     if cluster := cluster_of(data.predictors):
         n_tasks = min(len(every), max(cluster.n_threads, len(every) // _TREES_PER_TASK))
         grow = partial(_grow, data, settings.replace(n_jobs=1), bags, 1, None)
+        tasks = [range(some[0], some[-1] + 1) for some in np.array_split(every, n_tasks)]
         with Progress("Growing batches of trees", n_tasks, settings.verbose) as progress:
-            grown = list(chain(*cluster.spread(grow, np.array_split(every, n_tasks), progress)))
+            grown = list(chain(*cluster.spread(grow, tasks, progress)))
     else:
         with Progress("Growing trees", len(every), settings.verbose) as progress:
             grown = _grow(data, settings, bags, n_threads, progress, every)
-    out_of_bag = OutOfBag(data, grown[0][0].width)
-    for tree, unseen, ends in grown if bags.leave_rows_out else []:
-        out_of_bag.add(tree, unseen, ends)
-    return [tree for tree, _, _ in grown], out_of_bag
+    out_of_bag = OutOfBag(data, grown[0].trees.width)
+    for batch in grown if bags.leave_rows_out else []:
+        for unseen, ends in batch.unseen:
+            out_of_bag.add(batch.trees, unseen, ends)
+    return [batch.trees for batch in grown], out_of_bag
 
 
 def _grow(
-    data: Dataset, settings: Any, bags: Bags, n_threads: int, progress: Progress | None, batch: Iterable[int]
-) -> list[tuple[Trees, Ints32, Ints32]]:
-    """Each tree, with the rows that it did not see and the nodes where they end."""
-    rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
-    grower, places = Grower(ranked(data, settings), data.y, rules), bags.places(data)
-
-    def grow(number: int) -> tuple[Trees, Ints32, Ints32]:
-        counts, seed = bags.draw(number, places)
-        grower.grow(counts if data.weight is None else counts * data.weight, seed)
-        if progress:
-            progress.advance()
-        return grower.trees(), *grower.ends(held_only=True)
-
+    data: Dataset, settings: Any, bags: Bags, n_threads: int, progress: Progress | None, trees: range
+) -> list[_Batch]:
     is_tiny = len(data) * settings.max_features < _CELLS_WORTH_THREADS  # Threads would only queue for Python.
-    return in_parallel(grow, batch, 1 if is_tiny else n_threads)
+    n_threads = 1 if is_tiny else n_threads
+    per_batch = max(
+        1, min(_ROWS_PER_BATCH // len(data), len(trees) if is_tiny else len(trees) // (8 * n_threads))
+    )
+    rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
+    grower, places = Grower(ranked(data, settings), data.y, rules, per_batch), bags.places(data)
+
+    def grow(batch: slice) -> _Batch:
+        unseen: list[tuple[Ints32, Ints32]] = []
+        for number in trees[batch]:
+            counts, seed = bags.draw(number, places)
+            grower.grow(counts if data.weight is None else counts * data.weight, seed, bool(unseen))
+            unseen.append(grower.ends(held_only=True))
+        if progress:
+            progress.advance(len(unseen))
+        return _Batch(grower.trees(), unseen)
+
+    return in_parallel(grow, blocks(len(trees), per_batch), n_threads)

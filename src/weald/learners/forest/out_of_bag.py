@@ -18,10 +18,11 @@ class OutOfBag:
         self._sums = np.zeros(2)
         self.path: list[float] = []
 
-    def add(self, tree: Trees, rows: Ints32, ends: Ints32) -> None:
+    def add(self, trees: Trees, rows: Ints32, ends: Ints32) -> None:
+        """Add the one among `trees` that has the nodes `ends`."""
         n_classes, ties_go_to = self._outcome.n_classes, 1 - self._outcome.positive
         state = (self._totals, self._n_trees, self._losses, self._sums)
-        arguments = (tree.child, tree.leaf_values, rows, ends, self._y, self._weight, n_classes, ties_go_to)
+        arguments = (trees.child, trees.leaf_values, rows, ends, self._y, self._weight, n_classes, ties_go_to)
         self.path.append(_add_tree(*arguments, *state))
 
     def predictions(self) -> Floats:
