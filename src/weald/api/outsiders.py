@@ -20,6 +20,7 @@ from weald.data.problem import Problem
 from weald.data.table import Library, make_frame
 from weald.errors import SettingError
 from weald.learners.linear.design import terms_of
+from weald.model.linear import refuse_infinite
 
 
 def name_of(estimator: Any) -> str:
@@ -81,6 +82,8 @@ def _as_table(library: Library) -> Callable[[Predictors], Any]:
 
 def _as_numbers(train: Dataset, allows_gaps: bool) -> tuple[Callable[[Predictors], Floats], list[str]]:
     """The regressions' terms, with every level; and a note if gaps had to be filled."""
+    for j, name in enumerate(train.predictors.schema.names):
+        refuse_infinite(train.predictors.column(j), name)
     own = (terms_of(train.predictors, j, MOST_LEVELS) for j in range(train.predictors.n_columns))
     terms = [term for some in own for term in some if not (allows_gaps and term.marks_gaps)]
 

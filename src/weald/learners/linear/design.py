@@ -95,15 +95,14 @@ def level_codes(variable: Variable, values: Floats) -> Ints:
 
 def terms_of(predictors: Predictors, column: int, max_levels: int | None) -> list[Term]:
     """A predictor's value or every one of its levels; then its gaps, if it has any."""
-    variable, values = predictors.schema.variables[column], predictors.column(column)
-    refuse_infinite(values, variable.name)
+    variable = predictors.schema.variables[column]
     if variable.levels:
-        terms = _level_terms(variable, column, values, max_levels)
+        terms = _level_terms(variable, column, predictors.column(column), max_levels)
     elif variable.kind == "date":
         terms = [Term(f"{variable.name} (days)", column, unit=_SECONDS_PER_DAY)]
     else:
         terms = [Term(variable.name, column)]
-    if 0 < np.count_nonzero(np.isnan(values)) < len(values):
+    if variable.has_gaps and 0 < np.count_nonzero(np.isnan(predictors.column(column))) < len(predictors):
         terms.append(Term(f"{variable.name} is missing", column, marks_gaps=True))
     return terms
 
@@ -124,6 +123,7 @@ def lay_out(
     matrix[0], shares = 1, weight / weight.sum()
     for column, numbers in groupby(range(1, len(terms)), lambda term: terms[term].column):
         variable, values = predictors.schema.variables[column], predictors.column(column)
+        refuse_infinite(values, variable.name)
         standardise = _standardiser(variable, values, shares)
         for term in numbers:
             centre[term], scale[term] = standardise(terms[term], matrix[term])

@@ -20,6 +20,7 @@ from weald.learners.linear.newton import (
     independent,
     maximise,
     solve,
+    square_of,
     with_final_information,
 )
 from weald.learners.linear.stepwise import Step, Stepwise
@@ -64,9 +65,9 @@ def fit_glm(data: Dataset, settings: GlmSettings, mean_count: float | None = Non
         terms, steps = _select(design, sample, terms, settings)
     estimate = with_final_information(sample, maximise(sample, terms))
 
-    coefficients, separation_notes = tabulate(design, sample, estimate, omitted, settings)
+    coefficients, covariance, separation_notes = tabulate(design, sample, estimate, omitted, settings)
     notes += _abridged(perfect.notes) + omission_notes + separation_notes
-    details = _details(sample, estimate, coefficients, steps, settings.se)
+    details = _details(sample, estimate, coefficients, covariance, steps, settings.se)
     notes += _cautions(sample, estimate, details)
     decisive = [term for term, reason in omitted.items() if reason == SEPARATED]
     predictor = _predictor(design, whole, sample, estimate, perfect.undecided, decisive)
@@ -129,7 +130,7 @@ def _why_redundant(design: Design, sample: Sample, term: int, kept: list[int]) -
     earlier = [other for other in kept if other < term]
     if len(earlier) >= len(sample.weight):
         return "there are more terms than rows"
-    loading = solve(sample.gram[np.ix_(earlier, earlier)], sample.gram[earlier, term])
+    loading = solve(square_of(sample.gram, earlier), sample.gram[earlier, term])
     names = [design.terms[other].name for other in np.array(earlier)[np.abs(loading) > 1e-6] if other]
     return f"it is collinear, being a linear combination of {listed(names)}"
 
@@ -146,14 +147,18 @@ def _select(
 
 
 def _details(
-    sample: Sample, estimate: Estimate, coefficients: Coefficients, steps: list[Step], se: str
+    sample: Sample,
+    estimate: Estimate,
+    coefficients: Coefficients,
+    covariance: Floats,
+    steps: list[Step],
+    se: str,
 ) -> GlmDetails:
     null, n_terms = maximise(sample, [0]), len(estimate.terms)
     test = inference.likelihood_ratio(estimate, null)
     if n_terms == 1 or (estimate.runs_away and se != "classical"):
         test = replace(test, statistic=math.nan, df_residual=coefficients.df)
     elif sample.is_linear or se != "classical":
-        covariance = inference.covariance(sample, estimate, se)
         test = inference.wald(estimate, covariance, np.arange(1, n_terms), coefficients.df)
     return GlmDetails(
         family=sample.family.name,

@@ -162,7 +162,7 @@ def information(sample: Sample, terms: list[int], mean: Floats, weight: Floats) 
     if weight is sample.weight and np.all(mean == mean[:, :1]):  # As it is at the start of a fit.
         covariance = -mean[:, :1] * mean[:, 0]
         np.fill_diagonal(covariance, sample.family.variance(mean[:, 0]))
-        return np.asarray(np.kron(covariance, sample.gram[np.ix_(terms, terms)]))
+        return kronecker(covariance, square_of(sample.gram, terms))
     design, n_terms, variances = sample.rows_of(terms), len(terms), weight * sample.family.variance(mean)
     if len(mean) == 1:
         return gram_of(design, np.sqrt(variances), sample.n_threads)
@@ -190,6 +190,16 @@ def gram_of(design: Floats, factors: Floats, n_threads: int) -> Floats:
     return reduce(np.add, in_parallel(sum_part, range(n_parts), n_threads))
 
 
+def square_of(matrix: Floats, terms: Sequence[int]) -> Floats:
+    """The rows and columns of some terms."""
+    return matrix.take(terms, axis=0).take(terms, axis=1)
+
+
+def kronecker(outer: Floats, inner: Floats) -> Floats:
+    """`np.kron` of square matrices, without the 30 µs that it takes to start."""
+    return (outer[:, None, :, None] * inner[:, None]).reshape(len(outer) * len(inner), -1)
+
+
 def solve(matrix: Floats, right: Floats, floor: float = 1e-300) -> Floats:
     """A ridge the size of rounding error keeps a matrix that separation has flattened invertible."""
     ridged = matrix.copy()
@@ -202,7 +212,7 @@ def independent(gram: Floats, terms: Sequence[int], squares: Floats | None = Non
 
     If other terms were already taken out of `gram`, `squares` are its diagonal from before that.
     """
-    block = gram[np.ix_(terms, terms)]
+    block = square_of(gram, terms)
     least = COLLINEAR * (block.diagonal() if squares is None else squares)
     with contextlib.suppress(np.linalg.LinAlgError):
         if np.all(np.linalg.cholesky(block).diagonal() ** 2 > least):
@@ -218,7 +228,7 @@ def independent(gram: Floats, terms: Sequence[int], squares: Floats | None = Non
 
 
 def _least_squares(sample: Sample, terms: list[int], design: Floats, beta: Floats) -> Estimate:
-    gram, target = sample.gram[np.ix_(terms, terms)], sample.response[0] - sample.offset
+    gram, target = square_of(sample.gram, terms), sample.response[0] - sample.offset
     for _ in range(2):  # The second pass wins back the digits that the normal equations lose.
         residual = target - np.dot(beta[0], design)
         residual *= sample.weight

@@ -25,6 +25,7 @@ from weald.learners.linear.newton import (
     independent,
     information,
     solve,
+    square_of,
 )
 from weald.runtime.threads import blocks, checkpoint
 
@@ -47,7 +48,7 @@ class Screen:
         self._can_bound = can_bound and not current.runs_away
         own = current.terms
         self._shared = sample.gram[own]
-        self._loadings = solve(sample.gram[np.ix_(own, own)], self._shared)
+        self._loadings = solve(square_of(sample.gram, own), self._shared)
         self._mean = sample.family.mean(current.score)
         squares = sample.gram.diagonal()
         self._is_new = (squares - (self._shared * self._loadings).sum(axis=0) > COLLINEAR * squares).tolist()

@@ -16,7 +16,7 @@ from weald.learners.linear.design import level_codes
 from weald.learners.linear.families import Family, Gaussian
 from weald.learners.linear.newton import COLLINEAR, DRIFT, Estimate, Sample, information, maximise
 
-_MOST_NAMED = 3
+_MOST_NAMED, _FIRST_ROWS = 3, 1000
 _LEAST_INFORMATION = 1e-6  # A standard error of 1,000 for each standard deviation of a predictor.
 _VANISHED = 23  # A cell that is exp(-23) = 1e-10 of the largest says nothing of any coefficient.
 
@@ -108,15 +108,19 @@ def _sides(variable: Variable, values: Floats) -> tuple[Ints, list[str]]:
         names, sides = [f"{name} is present"], gaps.view(np.int8)
     else:
         return np.zeros(0, np.int64), []
-    return sides, [*names, f"{name} is missing"]
+    return sides, [*names, f"{name} is missing"] if gaps.any() else names
 
 
 def _remove_decided(
     data: Dataset, column: int, side_of_row: Ints, names: list[str], found: PerfectPredictors
 ) -> None:
-    kind_of_row = found.undecided.view(np.int8) + (found.undecided & (data.y > 0))  # Gone, other or event.
-    counts = np.bincount(np.int64(3) * side_of_row + kind_of_row, minlength=3 * len(names))
-    _, others, events = counts.reshape(-1, 3).T
+    for some in (slice(_FIRST_ROWS), slice(None)):  # The first rows show both outcomes on most sides.
+        undecided = found.undecided[some]
+        kind_of_row = undecided.view(np.int8) + (undecided & (data.y[some] > 0))  # Gone, other or event.
+        counts = np.bincount(np.int64(3) * side_of_row[some] + kind_of_row, minlength=3 * len(names))
+        _, others, events = counts.reshape(-1, 3).T
+        if others.all() and events.all():
+            return
     rows = others + events
     outcomes = zip(data.outcome.coded_classes or [0], [events == 0, events == rows], strict=False)
     for label, is_decided in outcomes:

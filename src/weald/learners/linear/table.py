@@ -10,7 +10,7 @@ from weald.arrays import Bools, Floats
 from weald.errors import counted, listed
 from weald.learners.linear import inference, separation
 from weald.learners.linear.design import Design
-from weald.learners.linear.newton import Estimate, Sample
+from weald.learners.linear.newton import Estimate, Sample, kronecker
 from weald.model.checks import check_array
 from weald.settings.glm import GlmSettings
 
@@ -50,10 +50,10 @@ class Coefficients:
 
 def tabulate(
     design: Design, sample: Sample, estimate: Estimate, omitted: dict[int, str], settings: GlmSettings
-) -> tuple[Coefficients, list[str]]:
-    """The table, with the intercept last; and a warning if separation left holes in it."""
+) -> tuple[Coefficients, Floats, list[str]]:
+    """The table, with the intercept last; the covariance behind it; and a warning if it has holes."""
     terms, shape = estimate.terms, estimate.beta.shape
-    conversion = np.asarray(np.kron(np.eye(shape[0]), design.to_users_units(terms)))
+    conversion = kronecker(np.eye(shape[0]), design.to_users_units(terms))
     within, is_lost, notes = _lost_to_separation(design, sample, estimate, conversion)
     covariance = inference.covariance(sample, estimate, settings.se, within)
     variance = ((conversion @ covariance) * conversion).sum(axis=1)
@@ -68,7 +68,8 @@ def tabulate(
     columns = dict.fromkeys(design.terms[term].column for term in shown)
     bases = [design.bases[column].name for column in columns if column in design.bases]
     df = inference.residual_df(sample, len(terms), settings.se)
-    return Coefficients(list(names.values()), value[:, shown], se[:, shown], df, reasons, bases), notes
+    table = Coefficients(list(names.values()), value[:, shown], se[:, shown], df, reasons, bases)
+    return table, covariance, notes
 
 
 def _lost_to_separation(
