@@ -4,6 +4,7 @@
 """
 
 import tempfile
+import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
@@ -105,17 +106,28 @@ def showing_contests():
 
 
 def growth(arguments):
-    """How many times longer the work takes with ten times the rows, columns or trees."""
+    """How many times the time, and the peak memory, with ten times the rows, columns or trees."""
     sizes = {"": (5000, 10, 5), "rows": (50_000, 10, 5), "columns": (5000, 100, 5), "trees": (5000, 10, 50)}
-    seconds = {}
+    costs = {}
     for larger, size in sizes.items():
         work = _growing_work(numbers(*size))
         race(work, 1)
-        seconds[larger] = race(work, arguments.repeats)[0]
-    base = seconds.pop("")
-    print_header("Work", "5,000 × 10, 5 trees", *(f"10x the {larger}" for larger in seconds))
-    for name, taken in base.items():
-        print_row(name, duration(taken), *(f"{each[name] / taken:.1f}x" for each in seconds.values()))
+        seconds = race(work, arguments.repeats)[0]
+        costs[larger] = {name: (seconds[name], _peak_bytes(work[name])) for name in work}
+    base = costs.pop("")
+    print_header("Work", "5,000 × 10, 5 trees", *(f"10x the {larger}" for larger in costs))
+    for name, (taken, peak) in base.items():
+        ratios = (f"{each[name][0] / taken:.1f}x, {each[name][1] / peak:.1f}x" for each in costs.values())
+        print_row(name, f"{duration(taken)}, {peak / 1e6:.1f} MB", *ratios)
+
+
+def _peak_bytes(work):
+    """Kernels cannot allocate, so Python sees all that they use."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def _growing_work(shape):
