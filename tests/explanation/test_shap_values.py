@@ -53,10 +53,10 @@ def subsets(items):
 
 
 @pytest.mark.parametrize("shape", ["regression", "multiclass", "multiclass forest"])
-@pytest.mark.parametrize("seed", range(3))
-def test_values_and_interactions_match_every_coalition(shape, seed):
+@pytest.mark.parametrize(("seed", "n_rows"), [(0, 1), (1, 3), (2, 5)])
+def test_values_and_interactions_match_every_coalition(shape, seed, n_rows):
     model, players = random_model(shape, seed, n_rounds=2, most_splits=25), range(len(SCHEMA))
-    found = model.shap(random_rows(3, seed), interactions=True)
+    found = model.shap(random_rows(n_rows, seed), interactions=True)
 
     for row, values, pairs in zip(found.data, found.values, found.interactions, strict=True):
         game = {known: expectation(model._fitted.predictor, row, known) for known in subsets(players)}
@@ -75,6 +75,15 @@ def test_values_add_up_to_the_raw_prediction(shape, seed, n_rows, n_rounds):
     assert_allclose(found.base_values + found.values.sum(axis=1), model.predict_raw(rows), atol=1e-12)
     assert_allclose(found.interactions.sum(axis=2), found.values, atol=1e-12)
     assert_array_equal(found.interactions, found.interactions.swapaxes(1, 2))
+
+
+@given(st.sampled_from(list(SHAPES)), st.integers(0, 10**6))
+def test_a_row_alone_has_the_values_that_it_has_among_others(shape, seed):
+    model, rows = random_model(shape, seed), random_rows(40, seed)
+    among = model.shap(rows, interactions=True)
+    alone = model.shap({name: rows[name][:1] for name in SCHEMA.names}, interactions=True)
+
+    assert_allclose(alone.interactions, among.interactions[:1], atol=1e-12)
 
 
 def test_new_rows_need_no_usable_weights():

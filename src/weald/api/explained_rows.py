@@ -8,7 +8,8 @@ import numpy as np
 from weald.analysis.explanation.rows import Rows
 from weald.api.predicting import Predicting
 from weald.arrays import Floats
-from weald.data.predictors import read_predictors
+from weald.data.few_rows import reader_for
+from weald.data.predictors import Predictors, read_predictors
 from weald.data.roles import read_weights
 from weald.data.table import Data, to_table
 from weald.errors import SettingError, listed, suggestion
@@ -42,7 +43,11 @@ class ExplainedRows(Predicting[P, D]):
             return Rows(
                 train.predictors, train.source_rows, train.weights(), train.offset if with_offset else None
             )
-        table, layout = to_table(data), self._fitted.layout
+        layout = self._fitted.layout
+        has_roles = layout.roles or any(value is not None for value in roles.values())
+        if not has_roles and (few := reader_for(layout.schema).read(data)) is not None:
+            return Rows(Predictors(layout.schema, few), np.arange(len(few)), np.ones(len(few)))
+        table = to_table(data)
         everyone, weights = np.ones(table.n_rows, np.bool_), roles.get("weights")
         if weighted and weights is None and (name := layout.roles.get("weights")):
             weights = table.lookup(name)

@@ -12,6 +12,7 @@ from weald.api.effects import Effects
 from weald.api.explained_rows import check_roles
 from weald.api.judging import Judging
 from weald.data.dataset import Dataset
+from weald.data.predictors import Predictors
 from weald.data.table import Data
 from weald.errors import DataError, SettingError
 from weald.learners.metrics.catalogue import METRICS
@@ -99,14 +100,16 @@ class Explaining(Effects[P, D], Judging[P, D]):
 
     def _shap_of(self, rows: Rows, interactions: bool) -> ShapValues:
         predictor, layout = self._fitted.predictor, self._fitted.layout
-        shap = self._explainer()
-        values, pairs = shap.explain(rows.predictors, interactions, thread_count(self.n_jobs))
+        shap, block = self._explainer(), rows.predictors.block()
+        values, pairs = shap.explain(
+            Predictors(layout.schema, block), interactions, thread_count(self.n_jobs)
+        )
         base = with_offset(shap.expected[None].repeat(len(rows), axis=0), rows.offset)
         outputs: Any = 0 if predictor.n_outputs == 1 else slice(None)
         return ShapValues(
             values[..., outputs],
             base[..., outputs],
-            rows.predictors.block(),
+            block,
             layout.schema.variables,
             output_phrases(layout, predictor.link),
             None if pairs is None else pairs[..., outputs],

@@ -24,7 +24,8 @@ class SparseMatrix:
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, tuple):
-            return np.asarray(self._by_row[index].toarray(), self.dtype)
+            is_whole = isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1)
+            return np.asarray((self._by_row if is_whole else self._by_row[index]).toarray(), self.dtype)
         rows, columns = index
         if isinstance(columns, list):
             return SparseMatrix(self._by_column[rows, columns])

@@ -12,7 +12,10 @@ sum of its changes along the path, so an edge can settle its change for all the 
 (Wettenstein, Mitchell and Yu, "Quadrature-TreeSHAP", arXiv:2605.04497).
 
 Every row visits every node, and an edge can treat a row in only three ways. So an edge's constants are found
-once, four points at a time, and rows then choose among them four at a time, with no branch or division.
+once, and rows then choose among them with no branch or division.
+
+The four lanes of a quad are usually four rows at one point. For a few rows they are one row at four points.
+The kernel cannot tell which: that lies in how the rules and the block are laid out.
 """
 
 from typing import NamedTuple
@@ -37,10 +40,10 @@ _POINT, _WEIGHT, _SLOPE_OF_OTHERS = range(3)
 
 
 class TracedTrees(Struct):
-    """Tree t integrates with the `n_points[t]` points of `rules[rule[t]]`.
+    """Tree t integrates with the `n_points[t]` quads of points in `rules[rule[t]]`.
 
-    A rule is three rows, padded to whole quads: the points, their weights, and -1 / (1 - point), which is the
-    slope of a column whose splits the row does not follow.
+    A rule is three rows: the points, their weights, and -1 / (1 - point), which is the slope of a column
+    whose splits the row does not follow.
     """
 
     routes: Routes
@@ -54,7 +57,7 @@ class TracedTrees(Struct):
 class Stack(NamedTuple):
     """Working space, by depth along the current path. The number of rows is a multiple of four."""
 
-    constants: Floats  # (depth, N_CONSTANTS, points)
+    constants: Floats  # (depth, N_CONSTANTS, QUAD * points)
     state: Floats  # (depth, rows)
     product: Floats  # (depth, rows * points), a quad of rows at each point in turn
     below: Floats  # (depth, leaf width, rows * points): the sum of leaf value * product under the node
@@ -100,9 +103,9 @@ def add_shap_values(
 @inlined
 def _begin(stack: Stack) -> None:
     """At the root every row follows, and no column has a factor yet."""
-    for points in range(stack.constants.shape[2] // QUAD):
-        put(stack.constants[0, _INVERSE], points, 1.0)
-        put(stack.constants[0, _SLOPE], points, 0.0)
+    for point in range(stack.constants.shape[2] // QUAD):
+        put(stack.constants[0, _INVERSE], point, 1.0)
+        put(stack.constants[0, _SLOPE], point, 0.0)
     for rows in range(stack.state.shape[1] // QUAD):
         put(stack.state, rows, _FOLLOWS)
     for place in range(stack.product.shape[1] // QUAD):
@@ -148,18 +151,18 @@ def _set_constants(trees: TracedTrees, tree: int, node: int, stack: Stack) -> No
     paths, rule, one = trees.paths, trees.rules[trees.rule[tree]], quad(1, 1, 1, 1)
     own, earlier = stack.constants[paths.depth[node]], stack.constants[paths.depth[paths.earlier[node]]]
     share = paths.column_share[node]
-    for points in range((trees.n_points[tree] + QUAD - 1) // QUAD):
-        t, weight = get(rule[_POINT], points), get(rule[_WEIGHT], points)
-        undo, slope_before = get(earlier[_INVERSE], points), get(earlier[_SLOPE], points)
+    for point in range(trees.n_points[tree]):
+        t, weight = get(rule[_POINT], point), get(rule[_WEIGHT], point)
+        undo, slope_before = get(earlier[_INVERSE], point), get(earlier[_SLOPE], point)
         unknown = (one - t) * share
         inverse = one / (t + unknown)
         slope = inverse * (1 - share)
-        put(own[_INVERSE], points, inverse)
-        put(own[_SLOPE], points, slope)
-        put(own[_FOLLOWING_RATIO], points, (t + unknown) * undo)
-        put(own[_LEAVING_RATIO], points, unknown * undo)
-        put(own[_FOLLOWING_CHANGE], points, (slope - slope_before) * weight)
-        put(own[_LEAVING_CHANGE], points, (get(rule[_SLOPE_OF_OTHERS], points) - slope_before) * weight)
+        put(own[_INVERSE], point, inverse)
+        put(own[_SLOPE], point, slope)
+        put(own[_FOLLOWING_RATIO], point, (t + unknown) * undo)
+        put(own[_LEAVING_RATIO], point, unknown * undo)
+        put(own[_FOLLOWING_CHANGE], point, (slope - slope_before) * weight)
+        put(own[_LEAVING_CHANGE], point, (get(rule[_SLOPE_OF_OTHERS], point) - slope_before) * weight)
 
 
 @inlined
@@ -171,7 +174,7 @@ def _descend(paths: Paths, node: int, n_points: int, stack: Stack) -> None:
     for rows in range(len(state) // QUAD):
         follows, leaves = get(state, rows) > 0, get(state, rows) < 0
         for point in range(n_points):
-            ratio = where(follows, load(following, point), where(leaves, load(leaving, point), share))
+            ratio = where(follows, get(following, point), where(leaves, get(leaving, point), share))
             put(product, rows * n_points + point, get(above, rows * n_points + point) * ratio)
 
 
@@ -199,8 +202,8 @@ def _ascend(trees: TracedTrees, tree: int, node: int, stack: Stack, values: Floa
             for point in range(n_points):
                 amount = get(below, rows * n_points + point) * scale
                 put(total, rows * n_points + point, get(total, rows * n_points + point) * kept + amount)
-                if_following += amount * load(following, point)
-                if_leaving += amount * load(leaving, point)
+                if_following += amount * get(following, point)
+                if_leaving += amount * get(leaving, point)
             own = get(state, rows)
             put(credit, rows, get(credit, rows) + where(own > 0, if_following, where(own < 0, if_leaving, 0)))
 
@@ -236,7 +239,7 @@ def _add_pair(trees: TracedTrees, tree: int, node: int, other_depth: int, stack:
             own, follows_other = get(stack.state[depth], rows), get(stack.state[other_depth], rows) > 0
             total = quad(0, 0, 0, 0)
             for point in range(n_points):
-                change = where(own > 0, load(following, point), load(leaving, point))
-                slope = where(follows_other, load(slope_on, point), load(slope_off, point))
+                change = where(own > 0, get(following, point), get(leaving, point))
+                slope = where(follows_other, get(slope_on, point), get(slope_off, point))
                 total += get(below, rows * n_points + point) * (slope * change)
             put(credit, rows, get(credit, rows) + where(own, total * scale, 0))

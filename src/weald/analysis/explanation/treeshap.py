@@ -3,8 +3,10 @@
 import math
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.analysis.explanation.paths import Paths, trace_paths
 from weald.analysis.explanation.quadrature import N_CONSTANTS, Stack, TracedTrees, add_shap_values
@@ -19,6 +21,7 @@ from weald.runtime.progress import Progress
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
+_FEW_ROWS = 4
 _FEWEST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 16, 128
 _CELLS_PER_THREAD = 2**24
 _STEPS_PER_TREE = 2**30
@@ -32,16 +35,12 @@ class TreeShap:
         trees, paths = ensemble.trees, trace_paths(ensemble.trees)
         most_columns = np.maximum.reduceat(paths.n_columns, trees.tree_start[:-1])
         n_points = np.maximum(1, (most_columns.astype(np.int64) + 1) // 2)
-        rule, rules = _rules(n_points)
         self.predictor, self.expected = ensemble, _expected(ensemble, paths)
-        self._trees = TracedTrees(
-            routes=routes_of(trees, schema.is_category),
-            paths=paths,
-            tree_output=ensemble.tree_output,
-            rule=rule,
-            n_points=n_points,
-            rules=rules,
-        )
+        shared = {"routes": routes_of(trees, schema.is_category), "paths": paths}
+        self._by_lanes_per_row = {
+            lanes: TracedTrees(**shared, tree_output=ensemble.tree_output, **_rules(n_points, lanes))
+            for lanes in (1, QUAD)
+        }
         self._n_levels = max(len(variable.levels) for variable in schema.variables)
         self._n_depths, self._n_points = int(paths.depth.max(initial=0)) + 1, int(n_points.max(initial=1))
         self._most_nodes = int(np.diff(trees.tree_start).max(initial=1))
@@ -60,9 +59,12 @@ class TreeShap:
             self._fill(predictors.view(rows), values[rows], pairs[rows])
             progress.advance(rows.stop - rows.start)
 
-        with Progress("SHAP values", n_rows) as progress:
-            size = self._rows_per_block(n_rows, pairs[:1].size, n_threads)
-            in_parallel(explain_block, blocks(n_rows, size), n_threads)
+        if 0 < n_rows <= _FEW_ROWS:
+            self._fill(predictors.view(slice(None)), values, pairs, lanes_per_row=QUAD)
+        else:
+            with Progress("SHAP values", n_rows) as progress:
+                size = self._rows_per_block(n_rows, pairs[:1].size, n_threads)
+                in_parallel(explain_block, blocks(n_rows, size), n_threads)
         return values, pairs if interactions else None
 
     def _rows_per_block(self, n_rows: int, n_pair_cells: int, n_threads: int) -> int:
@@ -73,26 +75,36 @@ class TreeShap:
         wanted = min(math.ceil(n_rows / n_threads), _STEPS_PER_TREE // steps, _MOST_ROWS_PER_BLOCK)
         return _in_whole_quads(max(1, min(max(_FEWEST_ROWS_PER_BLOCK, wanted), _CELLS_PER_THREAD // cells)))
 
-    def _fill(self, rows: Floats, values: Floats, pairs: Floats) -> None:
+    def _fill(self, rows: Floats, values: Floats, pairs: Floats, lanes_per_row: int = 1) -> None:
         (n_rows, n_columns), scale = rows.shape, self.predictor.scale
-        n_lanes = _in_whole_quads(n_rows)
-        block, stack = _zeros(n_columns, n_lanes), self._stack(n_columns, n_lanes)
-        block[:, :n_rows] = rows.T
+        trees, n_used = self._by_lanes_per_row[lanes_per_row], n_rows * lanes_per_row
+        n_lanes = _in_whole_quads(n_used)
+        block, stack = (
+            _zeros(n_columns, n_lanes),
+            self._stack(n_columns, n_lanes, trees.rules.shape[2] // QUAD),
+        )
+        block[:, :n_used] = rows.T if lanes_per_row == 1 else rows.T.repeat(QUAD, axis=1)
         sums, pair_sums = _zeros(*values.shape[1:], n_lanes), _zeros(*pairs.shape[1:], n_lanes)
         for first, stop in self._batches:
             checkpoint()
-            add_shap_values(self._trees, first, stop, block, stack, sums, pair_sums)
-        np.multiply(sums[..., :n_rows].transpose(2, 0, 1), scale, out=values)
+            add_shap_values(trees, first, stop, block, stack, sums, pair_sums)
+
+        def by_row(lanes: Floats) -> Floats:
+            if lanes_per_row == 1:
+                return lanes[..., :n_rows]
+            return lanes[..., 0::QUAD] + lanes[..., 1::QUAD] + lanes[..., 2::QUAD] + lanes[..., 3::QUAD]
+
+        np.multiply(by_row(sums).transpose(2, 0, 1), scale, out=values)
         if pairs.size:
-            pair_sums = pair_sums[..., :n_rows].transpose(3, 0, 1, 2)
+            pair_sums = by_row(pair_sums).transpose(3, 0, 1, 2)
             pairs[:] = scale / 2 * (pair_sums + pair_sums.swapaxes(1, 2))
             diagonal = np.arange(n_columns)
             pairs[:, diagonal, diagonal] = values - pairs.sum(axis=2)
 
-    def _stack(self, n_columns: int, n_lanes: int) -> Stack:
-        n_depths, n_points = self._n_depths, self._n_points
+    def _stack(self, n_columns: int, n_lanes: int, n_points: int) -> Stack:
+        n_depths = self._n_depths
         return Stack(
-            constants=np.zeros((n_depths, N_CONSTANTS, _in_whole_quads(n_points))),
+            constants=_zeros(n_depths, N_CONSTANTS, QUAD * n_points),
             state=_zeros(n_depths, n_lanes),
             product=_zeros(n_depths, n_lanes * n_points),
             below=_zeros(n_depths, self.predictor.trees.width, n_lanes * n_points),
@@ -114,7 +126,7 @@ def _expected(ensemble: Ensemble, paths: Paths) -> Floats:
 
 def _zeros(*shape: int) -> Floats:
     """Aligned so that no quad straddles two cache lines, unless that would cost more than it saves."""
-    zeros: Floats = aligned_zeros(shape, np.float64) if shape[-1] >= 64 else np.zeros(shape)
+    zeros: Floats = aligned_zeros(shape, np.float64) if shape[-1] >= 32 else np.zeros(shape)
     return zeros
 
 
@@ -122,13 +134,13 @@ def _in_whole_quads(count: int) -> int:
     return count + -count % QUAD
 
 
-def _rules(n_points: Ints) -> tuple[Ints, Floats]:
-    """The `rule` and `rules` of `TracedTrees`, given how many points each tree needs."""
-    counts, rule_of_tree = np.unique(n_points, return_inverse=True)
-    rules = np.ones((len(counts), 3, _in_whole_quads(int(counts.max(initial=1)))))
+def _rules(n_points: Ints, lanes_per_row: int) -> dict[str, NDArray[Any]]:
+    """Those fields of `TracedTrees`, given how many points each tree needs."""
+    counts, rule_of_tree = np.unique(-(-n_points // lanes_per_row), return_inverse=True)
+    rules = aligned_zeros((len(counts), 3, QUAD * int(counts.max(initial=1))), np.float64)
     for rule, count in zip(rules, counts.tolist(), strict=True):
-        rule[:, :count] = _gauss_legendre(count)
-    return rule_of_tree, rules
+        rule[:, : QUAD * count] = _gauss_legendre(count * lanes_per_row).repeat(QUAD // lanes_per_row, axis=1)
+    return {"rule": rule_of_tree, "n_points": counts[rule_of_tree], "rules": rules}
 
 
 @cache
