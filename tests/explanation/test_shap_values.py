@@ -81,7 +81,7 @@ def test_values_add_up_to_the_raw_prediction(shape, seed, n_rows, n_rounds):
 def test_a_row_alone_has_the_values_that_it_has_among_others(shape, seed):
     model, rows = random_model(shape, seed), random_rows(40, seed)
     among = model.shap(rows, interactions=True)
-    alone = model.shap({name: rows[name][:1] for name in SCHEMA.names}, interactions=True)
+    alone = model.shap({name: rows[name][:1] for name in [*SCHEMA.names, "shift"]}, interactions=True)
 
     assert_allclose(alone.interactions, among.interactions[:1], atol=1e-12)
 
