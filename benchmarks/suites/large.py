@@ -75,7 +75,7 @@ def on_a_cluster(n_rows, repeats, fits):
 
     test = piece(10**6)
     with connected(None, 2):
-        small = dd.from_pandas(test[:100_000], 2).persist()
+        small = dd.from_pandas(test[:80_000], 2).persist()
         for fit in fits.values():
             fit(small, 2)  # Load the libraries and the kernels.
         frame = dd.from_map(piece, range(n_rows // ROWS_PER_PIECE), meta=test[:0]).persist()
