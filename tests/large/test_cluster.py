@@ -1,5 +1,7 @@
 """Real Dask workers, as separate processes on loopback, give the models that one process gives."""
 
+import os
+import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,7 +71,7 @@ def test_a_fault_is_counted_and_placed_in_the_whole_table(client, frame, setting
 
 def generated(number, n_rows):
     rng = np.random.default_rng(number)
-    x, family = rng.normal(size=n_rows), rng.integers(n_rows, size=n_rows)
+    x, family = rng.normal(size=n_rows), rng.integers(1 + n_rows // 10, size=n_rows)
     y = x + rng.normal(size=n_rows)
     return pd.DataFrame({"x": x, "y": y, "family": family, "weight": rng.random(n_rows)})
 
@@ -182,16 +184,19 @@ def test_a_forest_spreads_its_trees(client, frame):
     np.testing.assert_array_equal(remote.oob_prediction, local.oob_prediction)
 
 
-def without_times(result):
+def without_times_and_threads(result):
     facts = result.to_dict()
-    return facts | {"table": [row | {"seconds": 0} for row in facts["table"]]}
+    settings = {learner: own | {"n_jobs": None} for learner, own in facts["settings"].items()}
+    return facts | {"table": [row | {"seconds": 0} for row in facts["table"]], "settings": settings}
 
 
 @pytest.mark.parametrize("settings", [{"cv": 2}, {"test": 0.3}])
 def test_compare_spreads_its_learners_and_folds(client, frame, settings):
     def compare(data):
         learners = ["glm", ("boost", {"n_estimators": 5, "loss": "huber"})]
-        return without_times(weald.compare(data, "cost", PREDICTORS[:5], learners=learners, **settings))
+        return without_times_and_threads(
+            weald.compare(data, "cost", PREDICTORS[:5], learners=learners, **settings)
+        )
 
     assert compare(partitions(frame[:1000], 400)) == compare(frame[:1000])
 
@@ -234,10 +239,13 @@ def test_commands_use_the_scheduler_that_they_are_given(
     assert command("predict", tmp_path / "here", data, *there).out == predicted
 
 
-def test_the_workers_that_a_command_starts_listen_on_loopback_only():
+def test_the_workers_that_a_command_starts_listen_on_loopback_only_and_leave_ctrl_c_to_it():
     def addresses():
         sockets = psutil.Process().net_connections()
         return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
 
     with connected(None, 1) as own:
         assert addresses().union(*own.run(addresses).values()) == {"127.0.0.1"}
+        processes = own.run(os.getpid)
+        own.run(signal.raise_signal, signal.SIGINT)
+        assert own.run(os.getpid) == processes

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 _TIME_LIMIT = "30 minutes"
 _SECONDS_FOR_THE_SCHEDULER = 60.0
 _SECONDS_BETWEEN_LOOKS = 0.5
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+"""A terminal sends it to the workers too. This process answers it, and closes them in good order."""
 
 
 class ClusterError(WealdError):
@@ -45,6 +47,7 @@ def connected(scheduler: str | None, n_workers: int | None) -> Iterator[Any]:
                 dashboard_address="127.0.0.1:0",  # Health pages are served even without a dashboard.
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                preload=_IGNORE_CTRL_C,
             )
             client = distributed.Client(stack.enter_context(cluster), direct_to_workers=True)
         yield stack.enter_context(client)
