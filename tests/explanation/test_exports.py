@@ -37,12 +37,16 @@ def _split(result):
     return np.array([row[1] for row in result]), np.array([row[2:] for row in result])
 
 
-def in_onnxruntime(model, rows):
+def onnx_session(model):
     onnxruntime = pytest.importorskip("onnxruntime", reason="onnxruntime is not built for the newest Python")
     graph, options = model.to_onnx(), onnxruntime.SessionOptions()
     onnx.checker.check_model(graph, full_check=True)
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+
+
+def in_onnxruntime(model, rows):
+    session = onnx_session(model)
     fed = rows.with_columns(pl.col(pl.Date).dt.epoch("s"), pl.col(pl.String).fill_null(""))
     fed = fed.with_columns(pl.exclude(pl.String).cast(pl.Float64))
     prediction, *others = session.run(
@@ -151,7 +155,7 @@ def test_a_model_of_an_array_takes_an_array():
     X = np.random.default_rng(0).normal(size=(30, 3))
     model = weald.glm(X, X[:, 0] + X[:, 1] ** 2)
 
-    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    session = onnx_session(model)
 
     assert_allclose(session.run(["prediction"], {"X": X})[0], model.predict(X))
 
