@@ -25,7 +25,6 @@ from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.engine.trees import LEAF
 from weald.model.walk import Routes, goes_left
 from weald.runtime.intrinsics.lanes import QUAD, get, put, quad, where
-from weald.runtime.intrinsics.scalars import load
 from weald.runtime.kernel import inlined, kernel, subkernel
 from weald.runtime.structs import Struct
 
