@@ -136,8 +136,10 @@ def _growing_work(shape):
     return {
         "tree, pruned by cross-validation": partial(weald.tree, X, y),
         "forest": partial(weald.forest, X, y, **trees),
+        "forest of depth 3": partial(weald.forest, X, y, max_depth=3, **trees),
         "AdaBoost": partial(weald.adaboost, X, y, **trees),
         "glm": partial(weald.glm, X, y),
+        "stepwise by BIC": partial(weald.glm, X, y, select="forward", criterion="bic"),
         "out-of-bag importance": partial(forest.importance, "permutation"),
         "permutation importance": partial(boosted.importance, "permutation", X, y=y, n_repeats=1),
         "SHAP": partial(boosted.shap, X),

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,20 @@ def test_trees_grown_in_batches_are_those_grown_singly(max_leaf_nodes, monkeypat
 
     assert_array_equal(by_tree(batched, frame), by_tree(singly, frame))
     assert_array_equal(batched._out_of_bag, singly._out_of_bag)
+
+
+def test_the_memory_of_shallow_trees_does_not_grow_with_rows_times_trees():
+    X, y = smooth(20_000)
+
+    def peak(n_estimators):
+        tracemalloc.start()
+        weald.forest(X, y, n_estimators=n_estimators, max_depth=1, n_jobs=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    peak(1)  # Kernels load.
+    assert peak(100) < 1.2 * peak(10)
 
 
 def test_defaults_are_breimans():

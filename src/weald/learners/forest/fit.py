@@ -1,10 +1,11 @@
 """Fitting a forest. Threads take whole trees."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +27,11 @@ from weald.learners.deep import (
 )
 from weald.learners.forest.bags import Bags
 from weald.learners.forest.details import ForestDetails
-from weald.learners.forest.out_of_bag import OutOfBag
+from weald.learners.forest.out_of_bag import Batch, OutOfBag
 from weald.learners.forest.quantiles import LeafOutcomes
 from weald.model.ensemble import Ensemble
 from weald.runtime.progress import Progress
-from weald.runtime.threads import blocks, in_parallel, thread_count
+from weald.runtime.threads import Result, blocks, in_parallel, thread_count
 from weald.settings.forest import ForestSettings
 
 _FEWEST_TREES, _MOST_TREES, _ROWS_TIMES_TREES = 100, 500, 5_000_000
@@ -50,13 +51,6 @@ class ForestFit:
     out_of_bag: Floats
     settings: ForestSettings
     notes: list[str]
-
-
-class _Batch(NamedTuple):
-    """Some trees; and for each, the rows that it did not see and the nodes where they end."""
-
-    trees: Trees
-    unseen: list[tuple[Ints32, Ints32]]
 
 
 def fit_forest(data: Dataset, given: ForestSettings) -> ForestFit:
@@ -131,26 +125,33 @@ def _check_size(settings: Any, bags: Bags) -> None:
 
 
 def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tuple[list[Trees], OutOfBag]:
-    every = range(settings.n_estimators)
+    every, out_of_bag = range(settings.n_estimators), OutOfBag(data)
+
+    def judge(batch: Batch) -> Trees:
+        if bags.leave_rows_out:
+            out_of_bag.add(batch)
+        return batch.trees
+
     if cluster := cluster_of(data.predictors):
         n_tasks = min(len(every), max(cluster.n_threads, len(every) // _TREES_PER_TASK))
-        grow = partial(_grow, data, settings.replace(n_jobs=1), bags, 1, None)
+        grow = partial(_grow, data, settings.replace(n_jobs=1), bags, 1, None, lambda batch: batch)
         tasks = [range(some[0], some[-1] + 1) for some in np.array_split(every, n_tasks)]
         with Progress("Growing batches of trees", n_tasks, settings.verbose) as progress:
-            grown = list(chain(*cluster.spread(grow, tasks, progress)))
-    else:
-        with Progress("Growing trees", len(every), settings.verbose) as progress:
-            grown = _grow(data, settings, bags, n_threads, progress, every)
-    out_of_bag = OutOfBag(data, grown[0].trees.width)
-    for batch in grown if bags.leave_rows_out else []:
-        for unseen, ends in batch.unseen:
-            out_of_bag.add(batch.trees, unseen, ends)
-    return [batch.trees for batch in grown], out_of_bag
+            return list(map(judge, chain(*cluster.spread(grow, tasks, progress)))), out_of_bag
+    with Progress("Growing trees", len(every), settings.verbose) as progress:
+        return _grow(data, settings, bags, n_threads, progress, judge, every), out_of_bag
 
 
 def _grow(
-    data: Dataset, settings: Any, bags: Bags, n_threads: int, progress: Progress | None, trees: range
-) -> list[_Batch]:
+    data: Dataset,
+    settings: Any,
+    bags: Bags,
+    n_threads: int,
+    progress: Progress | None,
+    reduce: Callable[[Batch], Result],
+    trees: range,
+) -> list[Result]:
+    """Each batch is reduced as soon as it has grown: its unseen rows can outweigh its trees."""
     is_tiny = len(data) * settings.max_features < _CELLS_WORTH_THREADS  # Threads would only queue for Python.
     n_threads = 1 if is_tiny else n_threads
     per_batch = max(
@@ -159,7 +160,7 @@ def _grow(
     rules = rules_of(settings, data, shuffle_columns=True, random_cuts=settings.splitter == "random")
     grower, places = Grower(ranked(data, settings), data.y, rules, per_batch), bags.places(data)
 
-    def grow(batch: slice) -> _Batch:
+    def grow(batch: slice) -> Result:
         unseen: list[tuple[Ints32, Ints32]] = []
         for number in trees[batch]:
             counts, seed = bags.draw(number, places)
@@ -167,6 +168,6 @@ def _grow(
             unseen.append(grower.ends(held_only=True))
         if progress:
             progress.advance(len(unseen))
-        return _Batch(grower.trees(), unseen)
+        return reduce(Batch(trees[batch.start], grower.trees(), unseen))
 
     return in_parallel(grow, blocks(len(trees), per_batch), n_threads)

@@ -1,5 +1,8 @@
 """Judging a forest by the rows that each tree did not see."""
 
+import threading
+from typing import NamedTuple
+
 import numpy as np
 
 from weald.arrays import Floats, Ints32
@@ -8,22 +11,33 @@ from weald.engine.trees import Trees
 from weald.runtime.kernel import kernel
 
 
-class OutOfBag:
-    """Out-of-bag predictions, as trees are added in order. `path` is their error after each tree."""
+class Batch(NamedTuple):
+    """Trees from number `first` on; and for each, the rows that it did not see and where they end."""
 
-    def __init__(self, data: Dataset, width: int) -> None:
-        self._y, self._weight, self._outcome = np.array(data.y), np.array(data.weights()), data.outcome
-        self._totals, self._n_trees = np.zeros((len(data), width)), np.zeros(len(data))
-        self._losses = np.zeros(len(data))
-        self._sums = np.zeros(2)
+    first: int
+    trees: Trees
+    unseen: list[tuple[Ints32, Ints32]]
+
+
+class OutOfBag:
+    """Out-of-bag predictions, as trees are added. `path` is their error after each tree."""
+
+    def __init__(self, data: Dataset) -> None:
+        n_rows, n_classes = len(data), data.outcome.n_classes
+        self._truth = np.array(data.y), np.array(data.weights()), n_classes, 1 - data.outcome.positive
+        self._totals, self._n_trees = np.zeros((n_rows, n_classes if n_classes > 2 else 1)), np.zeros(n_rows)
+        self._losses, self._sums = np.zeros(n_rows), np.zeros(2)
+        self._waiting, self._lock = dict[int, Batch](), threading.Lock()
         self.path: list[float] = []
 
-    def add(self, trees: Trees, rows: Ints32, ends: Ints32) -> None:
-        """Add the one among `trees` that has the nodes `ends`."""
-        n_classes, ties_go_to = self._outcome.n_classes, 1 - self._outcome.positive
-        state = (self._totals, self._n_trees, self._losses, self._sums)
-        arguments = (trees.child, trees.leaf_values, rows, ends, self._y, self._weight, n_classes, ties_go_to)
-        self.path.append(_add_tree(*arguments, *state))
+    def add(self, batch: Batch) -> None:
+        """From any thread. A batch is kept only until those before it have come, as sums must be in order."""
+        state = (*self._truth, self._totals, self._n_trees, self._losses, self._sums)
+        with self._lock:
+            self._waiting[batch.first] = batch
+            while due := self._waiting.pop(len(self.path), None):
+                child, values = due.trees.child, due.trees.leaf_values
+                self.path += [_add_tree(child, values, rows, ends, *state) for rows, ends in due.unseen]
 
     def predictions(self) -> Floats:
         """(rows, width), with NaN for a row that every tree has seen."""
