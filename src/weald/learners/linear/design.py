@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -164,13 +165,16 @@ def _level_terms(variable: Variable, column: int, values: Floats, max_levels: in
 
 def _standardise(values: Floats, shares: Floats, standardised: Floats) -> tuple[float, float]:
     """Write the values with mean 0 and variance 1, or a constant as 0. Returns their centre and scale."""
-    low, high, gaps = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values)
-    standardised[:] = 0
+    low, high = float(values.min()), float(values.max())
+    present: Any = slice(None)
+    if not low < high:  # A gap makes both NaN.
+        standardised[:], present = 0, np.flatnonzero(~np.isnan(values))
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        values, shares = values[present], shares[present]
     if not low < high:
         return 0.0, 1.0
     middle, reach = low / 2 + high / 2, high / 2 - low / 2  # Within these units no square overflows.
-    present = np.flatnonzero(~gaps) if gaps.any() else slice(None)
-    unit, shares = (values[present] - middle) / reach, shares[present]
+    unit = (values - middle) / reach
     mean = unit @ shares / shares.sum()
     unit -= mean
     spread = np.sqrt(unit**2 @ shares)

@@ -73,8 +73,9 @@ class Multinomial:
         return 2 * (_log_total_odds(score) - np.einsum("er,er->r", response, score))
 
     def constant(self, response: Floats, weight: Floats, offset: Floats) -> Floats:
-        totals = np.maximum(np.append(weight.sum() - (response @ weight).sum(), response @ weight), 1e-3)
-        return np.asarray(np.log(totals[1:] / totals[0]) - np.average(offset, weights=weight))
+        total, of_later = weight.sum(), response @ weight
+        odds = np.maximum(of_later, 1e-3) / max(total - of_later.sum(), 1e-3)
+        return np.asarray(np.log(odds) - offset @ weight / total)
 
     def log_cells(self, score: Floats) -> Floats:
         return np.vstack([np.zeros(score.shape[1]), score]) - _log_total_odds(score)

@@ -59,8 +59,10 @@ def living_cells(sample: Sample, estimate: Estimate) -> Bools:
     if isinstance(family, Gaussian):
         return np.ones((1, len(sample.weight)), np.bool_)
     log_cells = family.log_cells(estimate.score)
-    fall = family.log_cells(estimate.score - estimate.last_move) - log_cells
-    return np.asarray((np.abs(fall) <= DRIFT) & (log_cells > log_cells.max() - _VANISHED))
+    is_alive: Bools = log_cells > log_cells.max() - _VANISHED
+    if np.abs(estimate.last_move).max() > DRIFT / 2:  # No cell falls by more than twice the largest move.
+        is_alive &= np.abs(family.log_cells(estimate.score - estimate.last_move) - log_cells) <= DRIFT
+    return is_alive
 
 
 def split_directions(sample: Sample, terms: list[int], is_alive: Bools) -> tuple[Floats, Floats]:
@@ -99,6 +101,8 @@ def settle(sample: Sample, terms: list[int], beta: Floats, is_alive: Bools) -> F
 
 def _sides(variable: Variable, values: Floats) -> tuple[Ints, list[str]]:
     """Each row's side and the sides' names, which are empty for a column that is no indicator."""
+    if not (variable.levels or variable.has_gaps) and len(set(values[:8].tolist())) > 2:
+        return np.zeros(0, np.int64), []
     name, gaps, low, high = variable.name, np.isnan(values), np.fmin.reduce(values), np.fmax.reduce(values)
     if variable.levels:
         names, sides = [f"{name} = {level}" for level in variable.levels], level_codes(variable, values)

@@ -64,7 +64,8 @@ def tabulate(
 
     shown = [*(terms[1:] if settings.select else sorted([*terms[1:], *omitted])), 0]
     names = {term: design.terms[term].name for term in shown}
-    reasons = {names[term]: omitted.get(term, SEPARATED) for term in shown if np.isnan(value[:, term]).any()}
+    has_a_hole = np.isnan(value).any(axis=0)
+    reasons = {names[term]: omitted.get(term, SEPARATED) for term in shown if has_a_hole[term]}
     columns = dict.fromkeys(design.terms[term].column for term in shown)
     bases = [design.bases[column].name for column in columns if column in design.bases]
     df = inference.residual_df(sample, len(terms), settings.se)
