@@ -21,7 +21,7 @@ from weald.runtime.progress import Progress
 from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
-_FEW_ROWS = 4
+_FEW_ROWS = 8
 _FEWEST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 16, 128
 _CELLS_PER_THREAD = 2**24
 _STEPS_PER_TREE = 2**30
@@ -92,7 +92,7 @@ class TreeShap:
         def by_row(lanes: Floats) -> Floats:
             if lanes_per_row == 1:
                 return lanes[..., :n_rows]
-            return lanes[..., 0::QUAD] + lanes[..., 1::QUAD] + lanes[..., 2::QUAD] + lanes[..., 3::QUAD]
+            return np.add.reduceat(lanes, range(0, n_used, QUAD), axis=-1)
 
         np.multiply(by_row(sums).transpose(2, 0, 1), scale, out=values)
         if pairs.size:
