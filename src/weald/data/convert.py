@@ -38,6 +38,9 @@ def _convert(name: str, values: Any, source: Source, want: Want) -> Column:
         return from_levels(
             name, held.codes, held.categories.tolist(), "ordered" if held.ordered else "category"
         )
+    if type(dtype).__name__ == "Enum":  # Before version 2, polars does not tell Arrow that it is ordered.
+        codes = values.to_physical().cast(int).fill_null(-1).to_numpy()
+        return from_levels(name, codes, values.dtype.categories.to_list(), "ordered")
     try:
         array = _as_arrow(values)
     except (pa.ArrowException, OverflowError, TypeError):
