@@ -245,9 +245,8 @@ class _Job:
 
     def __init__(self, steps: bytes, last_work: Any, given: dict[int, Any], keys: list[int]) -> None:
         self.steps, self.given, self.keys = steps, given, keys
-        self.__name__ = getattr(
-            getattr(last_work, "func", last_work), "__name__", "work"
-        )  # For the dashboard.
+        unwrapped = getattr(last_work, "func", last_work)
+        self.__name__ = getattr(unwrapped, "__name__", "work")  # For the dashboard.
 
     def __call__(self, *brought: Any) -> Any:
         values = self.given | dict(zip(self.keys, brought, strict=True))

@@ -170,11 +170,8 @@ def _code_piece(table: CodedTable, predictors: Predictors, n_threads: int, place
     searches = searches_among(table.limits, columns["limit_start"].copy(), columns["limit_start"] + n_edges)
 
     def code_block(rows: slice) -> None:
-        block, space = (
-            Block(predictors.view(rows)),
-            (np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.int32)),
-        )
-        _code_rows(table, searches, block, places[rows.start], *space)
+        space = np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.int32)
+        _code_rows(table, searches, Block(predictors.view(rows)), places[rows.start], *space)
 
     in_parallel(code_block, predictors.blocks(_ROWS_PER_BLOCK), n_threads)
 

@@ -94,12 +94,8 @@ def search_column(grower: Grower, node: int, j: int, thread: int) -> tuple[float
     seed = mix(mix(grower.seed, j), node - grower.root) if is_drawn else _EVERY_CUT
     best = 0.0
     for side in range(2 if has_gaps and not grower.gaps_branch else 1):
-        best = max(
-            best,
-            _score_cuts(
-                grower, node, grower.directions[j], sums, side == 1, seed, scores[side * len(sums) :]
-            ),
-        )
+        own_scores = scores[side * len(sums) :]
+        best = max(best, _score_cuts(grower, node, grower.directions[j], sums, side == 1, seed, own_scores))
     if best > 0 and has_gaps and grower.gaps_branch:
         best += cell_score(grower, node, load(sums, 0), load(sums, 1))
     if best > 0 and is_category:
@@ -133,10 +129,8 @@ def _score_cuts(
     residual, hessian = float(total_residual), float(total_hessian_count >> count_bits)
     # Gaps alone on the left would only mirror a cut that has them alone on the right.
     fewest = max(grower.min_leaf_rows, (load(sums, 1) & count_mask) + 1 if gaps_left else 0)
-    most, n_skipped = (
-        (total_hessian_count & count_mask) - grower.min_leaf_rows,
-        skipped_hessian_count & count_mask,
-    )
+    most = (total_hessian_count & count_mask) - grower.min_leaf_rows
+    n_skipped = skipped_hessian_count & count_mask
     first, stop = _entries_between(sums, count_mask, n_skipped + fewest, n_skipped + most)
     if seed != _EVERY_CUT and first < stop:
         first += below(stop - first, seed, 0)

@@ -149,35 +149,39 @@ def _choose_columns(grower: Grower) -> None:
     candidates = grower.candidates
     for side in range(2):
         leaf, scores = _child(grower, side), grower.column_scores[side]
-        for j in range(len(scores)):
-            scores[j] = _NOT_SEARCHED
-        if (
-            (side == 1 and leaf == grower.root)
-            or grower.nodes[leaf].awaits_cut
-            or not _may_split(grower, leaf)
-        ):
-            continue
-        for group in range(len(grower.interactions)):
-            above = int64(grower.nodes[leaf].parent)
-            while above != NONE and grower.interactions[group, grower.nodes[above].column]:
-                above = int64(grower.nodes[above].parent)
-            for j in range(len(scores) if above == NONE else 0):
-                scores[j] = 0.0 if grower.interactions[group, j] else scores[j]
-        n_candidates = 0
-        for j in range(len(scores)):
-            column = grower.table.columns[j]
-            candidates[n_candidates] = j
-            is_allowed = (scores[j] == 0) | (len(grower.interactions) == 0)
-            n_candidates += is_allowed & (column.n_codes - column.first_code > 1)
-            scores[j] = _NOT_SEARCHED
-        seed, n_drawn = (
-            mix(grower.seed, leaf - grower.root),
+        is_repeat = side == 1 and leaf == grower.root
+        is_searched = not is_repeat and not grower.nodes[leaf].awaits_cut and _may_split(grower, leaf)
+        n_candidates = _list_candidates(grower, leaf) if is_searched else 0
+        n_drawn, seed = (
             math.ceil(grower.column_share * n_candidates - 1e-9),
+            mix(grower.seed, leaf - grower.root),
         )
+        for j in range(len(scores)):
+            scores[j] = _NOT_SEARCHED
         for i in range(n_drawn):
             drawn = i + below(n_candidates - i, seed, i) if n_drawn < n_candidates else i
             scores[candidates[drawn]] = 0.0
             candidates[drawn] = candidates[i]
+
+
+@inlined
+def _list_candidates(grower: Grower, leaf: int) -> int:
+    """The columns that vary, and share a group with all those split on above. Returns their number."""
+    candidates, groups = grower.candidates, grower.interactions
+    for j in range(len(candidates)):  # Flags at first, which the list then overwrites.
+        candidates[j] = len(groups) == 0
+    for group in range(len(groups)):
+        above = int64(grower.nodes[leaf].parent)
+        while above != NONE and groups[group, grower.nodes[above].column]:
+            above = int64(grower.nodes[above].parent)
+        for j in range(len(candidates) if above == NONE else 0):
+            candidates[j] |= groups[group, j]
+    n_candidates = 0
+    for j in range(len(candidates)):
+        column, is_allowed = grower.table.columns[j], candidates[j]
+        candidates[n_candidates] = j
+        n_candidates += is_allowed & (column.n_codes - column.first_code > 1)
+    return n_candidates
 
 
 @subkernel

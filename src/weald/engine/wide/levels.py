@@ -20,11 +20,8 @@ def order_levels(grower: Grower, sums: Ints, are_listed: bool, thread: int) -> i
 
     Gaps are a level like any other, unless they are to branch off: then they stay in the first entry.
     """
-    sum_codes, keys, level_cells = (
-        grower.sum_codes[thread],
-        grower.sort_keys[thread],
-        grower.loose_tally[thread],
-    )
+    sum_codes, keys = grower.sum_codes[thread], grower.sort_keys[thread]
+    level_cells = grower.loose_tally[thread]
     count_bits, last = grower.count_bits, len(sums) - 1
     hessian = float(sums[last, 1] >> count_bits)
     mean = sums[last, 0] / hessian

@@ -122,10 +122,8 @@ def _tally_word(
             prefetch_for_later(by_row, load(coming, n_fetched) * row_bytes)
             prefetch_for_later(grower.cells, 2 * int64(load(coming, n_fetched)))
             n_fetched += 1
-        run_cells, run_slots = (
-            window(cells, 2 * run * _ROWS_PER_RUN),
-            window(slots, word * GATHER_STRIDE + run * _ROWS_PER_RUN),
-        )
+        run_cells = window(cells, 2 * run * _ROWS_PER_RUN)
+        run_slots = window(slots, word * GATHER_STRIDE + run * _ROWS_PER_RUN)
         for i in range(_ROWS_PER_RUN):
             cell, offsets = load_pair(run_cells, i), load(run_slots, i)
             add_pair(first, offsets & 0xFFFF, cell)

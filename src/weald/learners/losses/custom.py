@@ -60,11 +60,9 @@ class CustomLoss(ArrayLoss):
         def slope(start: float) -> float:
             return float(np.sum(self._weighted("gradient", target, target.constant(np.array([start])))))
 
-        centre, reach = (
-            (float(np.median(target.y)), float(np.std(target.y)) or 1.0)
-            if self.link == "identity"
-            else (0, 1)
-        )
+        centre, reach = 0.0, 1.0
+        if self.link == "identity":
+            centre, reach = float(np.median(target.y)), float(np.std(target.y)) or 1.0
         for _ in range(9):
             if slope(centre - reach) <= 0 <= slope(centre + reach):
                 return np.array([brentq(slope, centre - reach, centre + reach, xtol=1e-14 * reach)])
