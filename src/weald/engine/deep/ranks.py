@@ -18,6 +18,8 @@ _COMMON_SHARE, _NEARLY_ALL = 0.25, 0.8
 _BYTES_APART = 32
 _ROWS_TOGETHER = 64
 _ROWS_WORTH_THREADS = 10_000
+_ROOMY_TABLE = 2**16
+"""While a hash table stays in the cache, spare room costs less than collisions."""
 
 
 class _RankedColumn(NamedTuple):
@@ -75,7 +77,8 @@ def _rank_column(predictors: Predictors, j: int) -> _RankedColumn:
     """Only distinct values are sorted. A level's rank is its code, even if these rows lack some levels."""
     values = predictors.column(j)
     n_rows = len(values)
-    table = np.zeros(2 << n_rows.bit_length(), np.int32)
+    size = 2 << n_rows.bit_length()
+    table = np.zeros(max(size, min(4 * size, _ROOMY_TABLE)), np.int32)
     numbers, counts = np.empty(n_rows, np.int64), np.empty(n_rows + 1, np.int32)
     n_distinct, commonest = _number_distinct(values, table, numbers, counts)
 

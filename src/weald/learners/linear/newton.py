@@ -20,7 +20,7 @@ DRIFT = 0.01
 _TOLERANCE, _NO_MOVE = 1e-12, 1e-10
 _MOST_STEPS = 200
 _SHARES_OF_A_STEP = [0.5**halvings for halvings in range(50)]
-_CELLS_PER_BLOCK, _OPERATIONS_PER_PART, _MOST_PARTS = 2**17, 2**25, 8
+_CELLS_PER_BLOCK, _OPERATIONS_PER_PART, _MOST_PARTS = 2**16, 2**25, 8
 
 
 @dataclass(frozen=True)
