@@ -18,7 +18,9 @@ The four lanes of a quad are usually four rows at one point. For a few rows they
 The kernel cannot tell which: that lies in how the rules and the block are laid out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from weald.analysis.explanation.paths import Paths
 from weald.arrays import Bools, Floats, Ints, Ints32
@@ -36,6 +38,9 @@ _FOLLOWS, _LEAVES, _LEFT_EARLIER = 1.0, -1.0, 0.0
 N_CONSTANTS = 6
 _INVERSE, _SLOPE, _FOLLOWING_RATIO, _LEAVING_RATIO, _FOLLOWING_CHANGE, _LEAVING_CHANGE = range(N_CONSTANTS)
 _POINT, _WEIGHT, _SLOPE_OF_OTHERS = range(3)
+
+_index: Any = np.uint32
+"""An unsigned index is not checked for counting from the end."""
 
 
 class TracedTrees(Struct):
@@ -76,27 +81,29 @@ def add_shap_values(
     routes, paths = trees.routes, trees.paths
     _begin(stack)
     for tree in range(first, stop):
-        node = root = routes.tree_start[tree]
+        node = root = _index(routes.tree_start[tree])
+        rule, n_points = trees.rules[trees.rule[tree]], _index(trees.n_points[tree])
+        output = _index(trees.tree_output[tree])
         while routes.column[root] != LEAF:
             if routes.column[node] != LEAF:
                 _route(routes, paths, node, block, stack)
-                node = routes.child[node]
+                node = _index(routes.child[node])
             else:
                 is_right_child = True
                 while is_right_child and node != root:
                     parent = paths.parent[node]
                     is_right_child = node != routes.child[parent]
-                    _ascend(trees, tree, node, stack, values)
+                    _ascend(trees, node, n_points, output, stack, values)
                     if len(pairs):
                         _add_pairs(trees, tree, node, stack, pairs)
-                    node = parent if is_right_child else node + 1
+                    node = parent if is_right_child else _index(node + 1)
                 if node == root:
                     break
                 state = stack.state[paths.depth[node]]
                 for rows in range(len(state) // QUAD):
                     put(state, rows, get(state, rows) * -1.0)
-            _set_constants(trees, tree, node, stack)
-            _descend(paths, node, trees.n_points[tree], stack)
+            _set_constants(paths, node, rule, n_points, stack)
+            _descend(paths, node, n_points, stack)
 
 
 @inlined
@@ -114,15 +121,16 @@ def _begin(stack: Stack) -> None:
 @inlined
 def _route(routes: Routes, paths: Paths, node: int, block: Floats, stack: Stack) -> None:
     """Find each row's state at the left child of `node`. Its state at the right child is the opposite."""
-    state, values = stack.state[paths.depth[node] + 1], block[routes.column[node]]
-    if routes.is_category[routes.column[node]]:
+    column = _index(routes.column[node])
+    state, values = stack.state[paths.depth[node] + 1], block[column]
+    if routes.is_category[column]:
         _route_by_levels(routes, node, values, stack.in_set, state)
     else:
         threshold, gap = routes.threshold[node], _FOLLOWS if routes.missing_left[node] else _LEAVES
         for rows in range(len(state) // QUAD):
             value = get(values, rows)
             put(state, rows, where(value <= threshold, _FOLLOWS, where(value > threshold, _LEAVES, gap)))
-    earlier = stack.state[paths.depth[paths.earlier[routes.child[node]]]]
+    earlier = stack.state[paths.depth[paths.earlier[_index(routes.child[node])]]]
     for rows in range(len(state) // QUAD):
         put(state, rows, where(get(earlier, rows) > 0, get(state, rows), _LEFT_EARLIER))
 
@@ -145,12 +153,11 @@ def _route_by_levels(routes: Routes, node: int, values: Floats, in_set: Bools, s
 
 
 @inlined
-def _set_constants(trees: TracedTrees, tree: int, node: int, stack: Stack) -> None:
+def _set_constants(paths: Paths, node: int, rule: Floats, n_points: int, stack: Stack) -> None:
     """Those of the edge into `node`, from those of the last edge above it that has the same column."""
-    paths, rule, one = trees.paths, trees.rules[trees.rule[tree]], quad(1, 1, 1, 1)
     own, earlier = stack.constants[paths.depth[node]], stack.constants[paths.depth[paths.earlier[node]]]
-    share = paths.column_share[node]
-    for point in range(trees.n_points[tree]):
+    share, one = paths.column_share[node], quad(1, 1, 1, 1)
+    for point in range(n_points):
         t, weight = get(rule[_POINT], point), get(rule[_WEIGHT], point)
         undo, slope_before = get(earlier[_INVERSE], point), get(earlier[_SLOPE], point)
         unknown = (one - t) * share
@@ -168,7 +175,7 @@ def _set_constants(trees: TracedTrees, tree: int, node: int, stack: Stack) -> No
 def _descend(paths: Paths, node: int, n_points: int, stack: Stack) -> None:
     """Enter `node`: replace its column's factor in the product."""
     depth, share = paths.depth[node], paths.share[node]
-    state, above, product = stack.state[depth], stack.product[depth - 1], stack.product[depth]
+    state, above, product = stack.state[depth], stack.product[_index(depth - 1)], stack.product[depth]
     following, leaving = stack.constants[depth, _FOLLOWING_RATIO], stack.constants[depth, _LEAVING_RATIO]
     for rows in range(len(state) // QUAD):
         follows, leaves = get(state, rows) > 0, get(state, rows) < 0
@@ -182,20 +189,20 @@ def _below(trees: TracedTrees, node: int, k: int, stack: Stack) -> tuple[Floats,
     """The sum of leaf value * product under `node`, as an array and a number to multiply it by."""
     routes, depth = trees.routes, trees.paths.depth[node]
     if routes.column[node] == LEAF:
-        return stack.product[depth], routes.leaf_values[routes.child[node], k]
+        return stack.product[depth], routes.leaf_values[_index(routes.child[node]), k]
     return stack.below[depth, k], 1.0
 
 
 @inlined
-def _ascend(trees: TracedTrees, tree: int, node: int, stack: Stack, values: Floats) -> None:
+def _ascend(trees: TracedTrees, node: int, n_points: int, output: int, stack: Stack, values: Floats) -> None:
     """Leave `node`: credit its edge's column, and hand the sum over its leaves to the parent."""
-    depth, parent, n_points = trees.paths.depth[node], trees.paths.parent[node], trees.n_points[tree]
+    depth, parent = trees.paths.depth[node], trees.paths.parent[node]
     state, kept = stack.state[depth], 0.0 if node == trees.routes.child[parent] else 1.0
     following, leaving = stack.constants[depth, _FOLLOWING_CHANGE], stack.constants[depth, _LEAVING_CHANGE]
     for k in range(trees.routes.leaf_values.shape[1]):
         below, scale = _below(trees, node, k, stack)
-        total = stack.below[depth - 1, k]
-        credit = values[trees.routes.column[parent], trees.tree_output[tree] + k]
+        total = stack.below[_index(depth - 1), k]
+        credit = values[_index(trees.routes.column[parent]), _index(output + k)]
         for rows in range(len(state) // QUAD):
             if_following = if_leaving = quad(0, 0, 0, 0)
             for point in range(n_points):

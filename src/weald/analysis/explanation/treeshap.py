@@ -92,7 +92,7 @@ class TreeShap:
         def by_row(lanes: Floats) -> Floats:
             if lanes_per_row == 1:
                 return lanes[..., :n_rows]
-            return np.add.reduceat(lanes, range(0, n_used, QUAD), axis=-1)
+            return np.asarray(np.einsum("...q->...", lanes.reshape(*lanes.shape[:-1], n_rows, QUAD)))
 
         np.multiply(by_row(sums).transpose(2, 0, 1), scale, out=values)
         if pairs.size:
