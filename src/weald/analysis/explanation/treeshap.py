@@ -22,6 +22,7 @@ from weald.runtime.structs import aligned_zeros
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
 _FEW_ROWS = 8
+"""Up to this many, each row has a whole quad, with a point in each lane."""
 _FEWEST_ROWS_PER_BLOCK, _MOST_ROWS_PER_BLOCK = 16, 128
 _CELLS_PER_THREAD = 2**24
 _STEPS_PER_TREE = 2**30
@@ -79,10 +80,7 @@ class TreeShap:
         (n_rows, n_columns), scale = rows.shape, self.predictor.scale
         trees, n_used = self._by_lanes_per_row[lanes_per_row], n_rows * lanes_per_row
         n_lanes = _in_whole_quads(n_used)
-        block, stack = (
-            _zeros(n_columns, n_lanes),
-            self._stack(n_columns, n_lanes, trees.rules.shape[2] // QUAD),
-        )
+        block, stack = _zeros(n_columns, n_lanes), self._stack(trees, n_columns, n_lanes)
         block[:, :n_used] = rows.T if lanes_per_row == 1 else rows.T.repeat(QUAD, axis=1)
         sums, pair_sums = _zeros(*values.shape[1:], n_lanes), _zeros(*pairs.shape[1:], n_lanes)
         for first, stop in self._batches:
@@ -101,8 +99,8 @@ class TreeShap:
             diagonal = np.arange(n_columns)
             pairs[:, diagonal, diagonal] = values - pairs.sum(axis=2)
 
-    def _stack(self, n_columns: int, n_lanes: int, n_points: int) -> Stack:
-        n_depths = self._n_depths
+    def _stack(self, trees: TracedTrees, n_columns: int, n_lanes: int) -> Stack:
+        n_depths, n_points = self._n_depths, trees.rules.shape[2] // QUAD
         return Stack(
             constants=_zeros(n_depths, N_CONSTANTS, QUAD * n_points),
             state=_zeros(n_depths, n_lanes),
