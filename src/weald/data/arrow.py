@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from weald.arrays import Bools
+from weald.arrays import Bools, Bytes
 
 Array = Any
 """An Arrow array, in one piece or chunked."""
@@ -66,6 +66,18 @@ def matches(texts: Array, pattern: str) -> Bools:
     return found if gaps is None else found & ~gaps
 
 
+def bytes_at(texts: Array, position: int) -> Bytes:
+    """One byte of each text, or 0 if it is too short. It is arbitrary at a gap."""
+    found = [np.zeros(0, np.uint8)]
+    for piece in filter(len, getattr(texts, "chunks", [texts])):
+        _, offsets, content = piece.buffers()
+        kind = "i8" if pa.types.is_large_string(piece.type) else "i4"
+        bounds = np.frombuffer(offsets, kind, piece.offset + len(piece) + 1)[piece.offset :]
+        places, content = bounds[:-1] + position, np.frombuffer(content or b"\0", np.uint8)
+        found.append(content.take(places, mode="clip") * (places < bounds[1:]))
+    return np.concatenate(found)
+
+
 def is_among(texts: Array, wanted: Collection[str]) -> Bools:
     return to_numpy(pc.is_in(texts, _value_set(tuple(wanted), texts.type)))[0]
 
@@ -73,6 +85,10 @@ def is_among(texts: Array, wanted: Collection[str]) -> Bools:
 def blanked(array: Array, rows: Bools) -> Array:
     """The array with gaps in `rows`."""
     return pc.if_else(from_numpy(rows), pa.nulls(1, array.type)[0], array) if rows.any() else array
+
+
+def with_nan_at_gaps(floats: Array) -> Array:
+    return pc.coalesce(floats, from_numpy(np.array([np.nan], f"f{floats.type.byte_width}"))[0])
 
 
 @lru_cache(maxsize=4)

@@ -136,6 +136,8 @@ def from_levels(name: str, positions: NDArray[Any], levels: Sequence[Any], kind:
 def from_arrow(name: str, array: arrow.Array) -> Column:
     """A column of the kind that its Arrow type declares."""
     kind = array.type
+    if array.null_count and (pa.types.is_float64(kind) or pa.types.is_float32(kind)):
+        array = arrow.with_nan_at_gaps(array)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return from_numbers(name, *arrow.to_numpy(array))
     if arrow.is_text(array):

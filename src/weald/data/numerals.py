@@ -72,5 +72,9 @@ def has_fractions(numbers: NDArray[Any]) -> bool:
 
 def has_leading_zeros(texts: arrow.Array) -> bool:
     """Whether any text is a code such as 01234, which a number would not keep."""
-    candidates = texts.filter(pc.starts_with(texts, "0")).unique()
-    return bool(arrow.matches(candidates, r"0\d+").any())
+    may_be = arrow.bytes_at(texts, 0) == ord("0")
+    if may_be.any():
+        may_be &= arrow.bytes_at(texts, 1) >= ord("0")
+    return bool(
+        may_be.any() and arrow.matches(texts.filter(arrow.from_numpy(may_be)).unique(), r"0\d+").any()
+    )

@@ -207,12 +207,12 @@ def _median_rows(training: Ints, choice: Choice) -> slice:
 
 
 def _with_gaps_and_centres(kinds: Sequence[Variable], n_gaps: Sequence[int], samples: Any) -> list[Variable]:
-    """`samples` holds some of each column's values."""
-    sample = np.array(samples, order="C")
-    middle = (sample.shape[1] - 1) // 2
+    """`samples` holds some of each column's values. Only a column without gaps needs a centre."""
+    centred = [j for j, variable in enumerate(kinds) if not n_gaps[j] and variable.kind != "category"]
+    sample, centres = np.ascontiguousarray(np.asarray(samples)[centred]), np.full(len(kinds), np.nan)
     sample.sort(axis=1)  # Several times faster than a partition, where values are tied.
-    medians = sample[:, middle].astype(np.float64).tolist()
+    centres[centred] = sample[:, (sample.shape[1] - 1) // 2]
     return [
-        Variable(v.name, v.kind, v.levels, count > 0, np.nan if count or v.kind == "category" else median)
-        for v, count, median in zip(kinds, n_gaps, medians, strict=True)
+        Variable(v.name, v.kind, v.levels, count > 0, centre)
+        for v, count, centre in zip(kinds, n_gaps, centres.tolist(), strict=True)
     ]

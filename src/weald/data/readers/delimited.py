@@ -201,6 +201,6 @@ class _Text:
         sample = "\n".join([header, *rows[: _SNIFFED_CHARACTERS // (len(header) + 1)]])
         candidates = "".join(sign for sign in _SEPARATORS if sign in header) or _SEPARATORS
         try:
-            return csv.Sniffer().sniff(sample, candidates).delimiter
+            return candidates if len(candidates) == 1 else csv.Sniffer().sniff(sample, candidates).delimiter
         except csv.Error:  # One column, or too few regular lines to tell.
             return candidates[0]

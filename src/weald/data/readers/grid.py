@@ -38,7 +38,7 @@ class Line:
 
     @cached_property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell.strip()]
+        return list(filter(str.strip, self.cells))
 
 
 def ignored_lines(reading: Reading) -> set[int]:
@@ -84,14 +84,15 @@ def without_margins(
     n_trailing = int(np.argmin(np.append(is_empty[::-1], False))) if table.num_columns > 1 else 0
     n_rows = len(is_empty) - n_trailing
     table, is_empty = table.slice(0, n_rows), is_empty[:n_rows]
+    columns = table.columns
     source = Source(
         reading,
         is_untyped=True,
         place=lambda row: f"line {line_of(row)}",
-        decimal=_decimal_mark(table),
+        decimal=_decimal_mark(columns),
         empty_rows=is_empty if is_empty.any() else None,
     )
-    if n_rows > _FEWEST_ROWS_TO_TOTAL and _ends_with_totals(table, source):
+    if n_rows > _FEWEST_ROWS_TO_TOTAL and _ends_with_totals(columns, source):
         line = line_of(n_rows - 1)
         raise DataError(f"line {line} holds totals, not data. Remove it, or give skip_rows={line}.")
     return table, source
@@ -102,8 +103,9 @@ def _refuse_a_title(head: Sequence[Line]) -> None:
     first, fullest = head[0], max(head, key=lambda line: len(line.filled))
     n_unnamed = len(fullest.filled) - len(first.filled)
     has_an_index_column = n_unnamed == 1 and not tidy(first.cells[0])
-    are_words = all(number_in(cell) is None for cell in fullest.filled)
-    if n_unnamed > 0 and not has_an_index_column and (are_words or len(first.filled) == 1):
+    if n_unnamed == 0 or has_an_index_column:
+        return
+    if len(first.filled) == 1 or all(number_in(cell) is None for cell in fullest.filled):
         raise DataError(
             f"line {first.number} ({listed(first.filled, 3)}) names only {len(first.filled)} of "
             f"{len(fullest.filled)} columns. If it is a title, and the header is line {fullest.number} "
@@ -131,34 +133,37 @@ def _is_empty(cells: arrow.Array) -> Bools:
 
 def _empty_rows(table: Any) -> Bools:
     is_empty = np.ones(table.num_rows, np.bool_)
-    for column in table.columns:
+    for column in table.itercolumns():
+        is_empty[is_empty] = _is_empty(
+            column if is_empty.all() else column.filter(arrow.from_numpy(is_empty))
+        )
         if not is_empty.any():
             break
-        is_empty[is_empty] = _is_empty(column.filter(arrow.from_numpy(is_empty)))
     return is_empty
 
 
-def _decimal_mark(table: Any) -> DecimalMark | None:
-    head = table.slice(0, 1 + _TRIAL_CELLS // max(1, table.num_columns))
-    pieces = [piece.cast(pa.string()) for column in head.columns for piece in column.chunks]
-    cells = pc.utf8_trim_whitespace(pa.chunked_array(pieces, pa.string()))
+def _decimal_mark(columns: Sequence[arrow.Array]) -> DecimalMark | None:
+    n_rows = 1 + _TRIAL_CELLS // max(1, len(columns))
+    pieces = [piece for column in columns for piece in column.slice(0, n_rows).chunks]
+    cells = pc.utf8_trim_whitespace(pa.concat_arrays(pieces or [arrow.from_texts([])]))
     return numerals.evident_mark(numerals.numerals_among(cells))
 
 
-def _ends_with_totals(table: Any, source: Source) -> bool:
-    """Whether the last row is labelled as a summary and looks like one, or adds up all the numbers."""
-    last = [tidy(column[-1].as_py() or "") for column in table.columns]
+def _ends_with_totals(columns: Sequence[arrow.Array], source: Source) -> bool:
+    """Whether the last row is labelled as a summary and looks like one, or adds up all of several columns."""
+    last = [tidy(column[-1].as_py() or "") for column in columns]
     is_labelled = any(
         _SUMMARY_WORD.fullmatch(cell) and not arrow.is_among(column[:-1], [cell]).any()
-        for cell, column in zip(last, table.columns, strict=True)
+        for cell, column in zip(last, columns, strict=True)
     )
-    numeric = [
-        j for j, cell in enumerate(last) if number_in(cell.replace(",", "").replace(".", "")) is not None
-    ]
-    add_up = (_adds_up(table.column(j), source) for j in numeric)
+    add_up = (
+        _adds_up(column, source)
+        for cell, column in zip(last, columns, strict=True)
+        if number_in(cell.replace(",", "").replace(".", "")) is not None
+    )
     if is_labelled:
         return "" in last or any(add_up)
-    return len(numeric) > 1 and all(add_up)
+    return next(add_up, False) and next(add_up, False) and all(add_up)
 
 
 def _adds_up(cells: arrow.Array, source: Source) -> bool:
