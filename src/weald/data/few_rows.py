@@ -7,7 +7,8 @@ import math
 import operator
 import struct
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from weald.arrays import Bools, Floats
 from weald.data.columns import EXACT_INTEGERS
 from weald.data.schema import Schema, Variable
+from weald.runtime.entries import entry_for
 from weald.runtime.kernel import kernel
 from weald.settings.base import Label
 
@@ -39,6 +41,7 @@ class FewRows:
     def __init__(self, schema: Schema) -> None:
         variables, names = schema.variables, schema.names
         self._n_columns, self._is_all_numbers = len(variables), schema.is_all_numbers
+        self._few_shapes = {(n_rows, len(names)) for n_rows in range(FEW_ROWS + 1) if schema.is_all_numbers}
         self._cells_of = operator.itemgetter(*names) if len(names) > 1 else lambda row: [row[names[0]]]
         self._not_numbers = [(j, _sure_positions(v)) for j, v in enumerate(variables) if v.kind != "number"]
         self._pack_into, self._may_be_missing = struct.Struct(f"{len(names)}d").pack_into, schema.has_gaps
@@ -47,11 +50,10 @@ class FewRows:
         """An array of floats, or a dict of the cells of one row."""
         if type(data) is dict:
             return self._read_dict(data)
-        is_few = type(data) is np.ndarray and data.shape[1:] == (self._n_columns,) and len(data) <= FEW_ROWS
-        if not (is_few and self._is_all_numbers and data.dtype.char in "df"):
+        if not (type(data) is np.ndarray and data.shape in self._few_shapes and data.dtype.char in "df"):
             return None
-        rows: Floats = data.astype(np.float64, "C")
-        return rows if _has_no_new_gaps(rows, self._may_be_missing) else None
+        rows: Floats = data.astype(float, "C")
+        return rows if self._has_no_new_gaps(rows, self._may_be_missing) else None
 
     def read_cells(self, cells_by_row: Iterable[Sequence[Any]], n_rows: int) -> Floats | None:
         """Rows whose cells are in the order of the schema."""
@@ -59,7 +61,11 @@ class FewRows:
         for row, cells in enumerate(cells_by_row):
             if not (_are_plain(cells) and self._code(cells, rows[row])):
                 return None
-        return rows if _has_no_new_gaps(rows, self._may_be_missing) else None
+        return rows if self._has_no_new_gaps(rows, self._may_be_missing) else None
+
+    @cached_property
+    def _has_no_new_gaps(self) -> Callable[[Floats, Bools], bool]:
+        return entry_for(_has_no_new_gaps, np.empty((1, 1)), self._may_be_missing)
 
     def _read_dict(self, data: dict[str, Any]) -> Floats | None:
         try:

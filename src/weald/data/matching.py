@@ -20,7 +20,7 @@ from weald.runtime.threads import in_parallel, thread_count
 
 Result = TypeVar("Result")
 
-_ROWS_WORTH_THREADS = 50_000
+_ROWS_WORTH_THREADS, _CELLS_WORTH_THREADS = 50_000, 2**20
 _EXACT_IN_FLOAT32 = 2**24
 
 
@@ -123,7 +123,8 @@ def _few_familiar_rows(table: Table, names: list[str], schema: Schema) -> Floats
 
 def _count_new_gaps(matrix: Any, schema: Schema, n_jobs: int | None) -> list[str]:
     """For a matrix of numbers, the words for each column's gaps if training had none."""
-    if schema.has_gaps.all() or not (isinstance(matrix, np.ndarray) or may_have_gaps(matrix)):
+    is_worth_threads = isinstance(matrix, np.ndarray) and matrix.size > _CELLS_WORTH_THREADS
+    if schema.has_gaps.all() or not (is_worth_threads or may_have_gaps(matrix)):
         return []
     predictors = Predictors(schema, matrix)
 

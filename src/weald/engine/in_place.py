@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.arrays import Floats
+from weald.runtime.intrinsics.addresses import gather_four, number_at, prefetch_at
 from weald.runtime.intrinsics.scalars import store
 from weald.runtime.kernel import inlined, subkernel
-from weald.runtime.memory import gather_four, number_at, prefetch_at
 from weald.runtime.structs import Struct
 
 _LONGEST_ROW_FETCHED = 512
@@ -51,6 +51,10 @@ def copy_column(block: Block, column: int, first_row: int, values: Floats) -> No
         ahead = (first_row + len(values)) * step + column * (block.column_step if step == 1 else len(values))
         for byte in range(ahead * size, (ahead + len(values)) * size, 64):
             prefetch_at(address + byte)
+    else:  # Then it fetches a later line of a share of this run's rows.
+        per_line = 64 // size
+        for row in range(column & (per_line - 1), len(values), per_line):
+            prefetch_at(address + (start + row * step + 2 * per_line) * size)
 
 
 @inlined

@@ -4,16 +4,15 @@ Each call from Python and each array costs a tenth of the whole, so one kernel g
 """
 
 from collections.abc import Callable
-from typing import Any, cast
 
-import numba
 import numpy as np
 
 from weald.arrays import Floats, Ints32
 from weald.model.walk import TREES_TOGETHER, Routes, walk_one_row
+from weald.runtime.entries import entry_for
+from weald.runtime.intrinsics.addresses import scratch
 from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import kernel
-from weald.runtime.memory import scratch
 from weald.runtime.structs import Struct
 
 
@@ -31,8 +30,7 @@ def scorer_of(
 ) -> Callable[[Floats], Floats]:
     """A function from C-ordered float64 rows to their raw scores."""
     model, n_outputs = _Model(routes=routes, tree_output=tree_output, base=base, divisor=divisor), len(base)
-    # Numba would take a microsecond at every call to work out the types.
-    score = cast(Any, _score).compile((numba.typeof(model), numba.float64[:, ::1], numba.float64[::1]))
+    score = entry_for(_score, model, np.empty((1, 1)), np.empty(1))
 
     def raw_scores(rows: Floats) -> Floats:
         raw = np.zeros(len(rows) * n_outputs)

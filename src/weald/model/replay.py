@@ -98,6 +98,11 @@ def _replay(program: Program, block: Block, space: _Space, total: Floats) -> Non
 
 @subkernel
 def _fill_number_planes(source: Record, counts: Ints32, planes: Bytes) -> None:
+    if source.n_planes == 1:  # Every count fits, and -1 becomes `GAP`.
+        start = source.first_plane * TILE
+        for row in range(TILE):
+            store(planes, start + row, load(counts, row))
+        return
     for number in range(source.n_planes):
         start, skipped = (source.first_plane + number) * TILE, np.int32(number * CUTS_PER_PLANE)
         for row in range(TILE):

@@ -12,9 +12,9 @@ import numpy as np
 from weald.arrays import Bools, Floats, Ints, Ints32
 from weald.data.predictors import Predictors
 from weald.engine.trees import LEAF, Trees
+from weald.runtime.intrinsics.addresses import SCRATCH_SIZE, scratch
 from weald.runtime.intrinsics.scalars import bits_float, float_bits, load, prefetch, store, trailing_zeros
 from weald.runtime.kernel import inlined, int64, kernel, subkernel
-from weald.runtime.memory import SCRATCH_SIZE, scratch
 from weald.runtime.structs import Struct
 from weald.runtime.threads import blocks, checkpoint, in_parallel
 
@@ -23,7 +23,8 @@ TREES_TOGETHER = SCRATCH_SIZE
 _CELLS_PER_BLOCK = 2**19
 _WALKS_PER_CALL = 2**15
 _WALKS_PER_ROUND = 2**22
-_ROWS_TOGETHER = 256
+_ROWS_TOGETHER = 64
+_LONGEST_ROW_FETCHED = 64
 _LEVELS_AT_ONCE = 5
 _NODES_WORTH_A_WALK = 32
 _LEAVES_AHEAD = 8
@@ -97,7 +98,7 @@ def leaves_of(routes: Routes, block: Floats, trees: slice = slice(None), n_threa
 def goes_left(routes: Routes, node: int, value: float) -> bool:
     if math.isnan(value):
         return routes.missing_left[np.uint64(node)]
-    if not routes.is_category[np.uint32(load(routes.column, node))]:
+    if len(routes.set_start) == 1 or not routes.is_category[np.uint32(load(routes.column, node))]:
         return value <= load(routes.threshold, node)
     number = int(routes.threshold[node])
     low, high = routes.set_start[number], routes.set_start[number + 1]
@@ -171,16 +172,21 @@ def _walk_together(
     leaves: Ints32,
 ) -> None:
     """`walkers` are, for the rows on their way: each one's step, its first cell, and its number."""
-    steps, cells, rows = walkers[0], walkers[1], walkers[2]
+    steps, cells, rows, width = walkers[0], walkers[1], walkers[2], block.shape[1]
+    n_fetched = width if width <= _LONGEST_ROW_FETCHED else 0
     for tree in range(len(leaves)):
         root, of_tree = routes.tree_start[first_tree + tree], leaves[tree]
-        has_sets = _pack(routes, root, routes.tree_start[first_tree + tree + 1], tests, links)
+        stop = routes.tree_start[first_tree + tree + 1]
+        _pack(routes, root, stop, tests)
+        has_sets = len(routes.set_start) > 1 and _pack_sets(routes, root, stop, tests, links)
         n_walking = n_started = 0
         while n_walking or n_started < len(block):
             while n_walking < len(steps) and n_started < len(block):
                 store(steps, n_walking, 0)
-                store(cells, n_walking, n_started * block.shape[1])
+                store(cells, n_walking, n_started * width)
                 store(rows, n_walking, n_started)
+                for cell in range(0, n_fetched, 8):  # Rows come from far out in the cache, for every tree.
+                    prefetch(block, (n_started + len(steps) // 2) * width + cell)
                 n_walking, n_started = n_walking + 1, n_started + 1
             _descend(routes, root, block, tests, links, has_sets, steps[:n_walking], cells)
             n_before, n_walking = n_walking, 0
@@ -233,26 +239,33 @@ def _step_by_routes(routes: Routes, root: int, step: int, value: float) -> int:
     return 2 * (routes.child[node] - root + (not goes_left(routes, node, value)))
 
 
-@inlined
-def _pack(routes: Routes, root: int, stop: int, tests: Floats, links: Ints32) -> bool:
-    """Copy each node into 16 bytes, which `tests` and `links` both view: its test, left child and column.
+@subkernel
+def _pack(routes: Routes, root: int, stop: int, tests: Floats) -> None:
+    """Copy each node into 16 bytes, which `links` views too: its test, left child and column.
 
     A *step* is a node's place in `tests`. A value above the test goes right, and a leaf leads to itself.
-    For a set of levels the column is inverted, and the test has a bit for each level that goes right; the
-    last stands for all further levels and gaps. Where that will not do, the test is NaN and `routes` decide.
-    Returns whether any test is by bits.
+    """
+    for i in range(stop - root):
+        column, child = int64(load(routes.column, root + i)), load(routes.child, root + i) - root
+        if_leaf = column >> _LAST_BIT  # All ones for LEAF. Given a flag, LLVM would branch on it.
+        test = float_bits(load(routes.threshold, root + i)) & ~if_leaf | float_bits(math.inf) & if_leaf
+        store(tests, 2 * i, bits_float(test))
+        store(tests, 2 * i + 1, bits_float((column & ~if_leaf) << 32 | 2 * (child & ~if_leaf | i & if_leaf)))
+
+
+@subkernel
+def _pack_sets(routes: Routes, root: int, stop: int, tests: Floats, links: Ints32) -> bool:
+    """Amend the nodes that split a category. Returns whether any test is by bits.
+
+    The column is inverted, and the test has a bit for each level that goes right; the last stands for all
+    further levels and gaps. Where that will not do, the test is NaN and `routes` decide.
     """
     has_sets = False
     for i in range(stop - root):
-        column, child = load(routes.column, root + i), load(routes.child, root + i) - root
-        threshold, is_leaf = load(routes.threshold, root + i), column == LEAF
-        store(
-            tests, 2 * i, bits_float(float_bits(threshold) * (not is_leaf) | float_bits(math.inf) * is_leaf)
-        )
-        store(links, 4 * i + 2, 2 * (child + (i - child) * is_leaf))
-        store(links, 4 * i + 3, column + is_leaf)
-        if routes.is_category[np.uint32(column + is_leaf)] > is_leaf:
-            first, last = routes.set_start[int(threshold)], routes.set_start[int(threshold) + 1] - 1
+        column = load(routes.column, root + i)
+        if routes.is_category[np.uint32(load(links, 4 * i + 3))] > (column == LEAF):
+            number = int(load(tests, 2 * i))
+            first, last = routes.set_start[number], routes.set_start[number + 1] - 1
             tests[2 * i], going_right = math.nan, -1
             if last < first or routes.set_levels[last] < _LAST_BIT:
                 for place in range(first, last + 1):
