@@ -65,11 +65,8 @@ def outcome(contenders, arguments):
     best = min(list(seconds)[1:], key=seconds.get)
     if isinstance(results["weald"], list) and results["weald"] != results[best]:
         raise AssertionError(f"The contenders disagree: {results}")
-    close = {
-        name: contenders[name]
-        for name in seconds
-        if name == "weald" or seconds[name] < min(2 * seconds[best], 1)
-    }
+    limit = min(max(2 * seconds[best], 0.02), 1)  # A short first run is mostly warming up.
+    close = {name: contenders[name] for name in seconds if name == "weald" or seconds[name] < limit}
     repeats = arguments.repeats * (10 if seconds[best] < 0.01 else 1) - 1
     seconds |= {name: min(seconds[name], again) for name, again in race(close, repeats)[0].items()}
     ours = seconds.pop("weald")
