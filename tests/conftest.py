@@ -1,3 +1,4 @@
+import signal
 from functools import partial
 
 import pytest
@@ -7,6 +8,9 @@ from support import run_command
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send it would then run for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
