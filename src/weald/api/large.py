@@ -100,7 +100,9 @@ def lazy_for_dask(predict: Method) -> Method:
     @functools.wraps(predict)
     def method(model: Any, data: Data, *arguments: Any, **keywords: Any) -> Any:
         if not is_dask(data):
-            return predict(model, data, *arguments, **keywords)
+            if arguments or keywords:  # Passing on even none takes a thirtieth of a row's time.
+                return predict(model, data, *arguments, **keywords)
+            return predict(model, data)
         require_dask()
         from weald.cluster.tables import predict_partitions
 
