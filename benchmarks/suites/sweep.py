@@ -51,20 +51,26 @@ CASES = {
     "weights": (partial(numbers, 100_000, 20), {"weighted": True}),
     "half the rows and columns": (partial(numbers, 100_000, 20), {"share": 0.5}),
     "monotone": (partial(numbers, 100_000, 20), {"monotone": True}),
+    "automatic stopping": (partial(numbers, 50_000, 20), {"trees": 2000, "stops": True}),
     **{
         loss: (partial(numbers, 100_000, 20, n_classes=0), {"loss": loss})
-        for loss in ("squared_error", "poisson", "absolute_error", "quantile")
+        for loss in ("squared_error", "poisson", "gamma", "tweedie", "huber", "absolute_error", "quantile")
     },
 }
 OBJECTIVES = {
     "squared_error": ("l2", "reg:squarederror"),
     "poisson": ("poisson", "count:poisson"),
+    "gamma": ("gamma", "reg:gamma"),
+    "tweedie": ("tweedie", "reg:tweedie"),
+    "huber": ("huber", "reg:pseudohubererror"),
     "absolute_error": ("l1", "reg:absoluteerror"),
     "quantile": ("quantile", "reg:quantileerror"),
 }
 
 
-def fitters(X, y, trees=50, leaves=31, min_leaf=20, share=1.0, monotone=False, weighted=False, loss=None):
+def fitters(
+    X, y, trees=50, leaves=31, min_leaf=20, share=1.0, monotone=False, weighted=False, loss=None, stops=False
+):
     import lightgbm
     import xgboost
     from hessboost import sklearn as hessboost
@@ -113,6 +119,8 @@ def fitters(X, y, trees=50, leaves=31, min_leaf=20, share=1.0, monotone=False, w
             "XGBoost": xgboost.XGBClassifier(**shared, **extreme, enable_categorical=True),
             "hessboost": hessboost.HessboostClassifier(**shared, **extreme),
         }
+    if stops:
+        return {name: partial(_fit_until_best, name, model, X, y) for name, model in models.items()}
     weight = np.random.default_rng(0).uniform(0.5, 1.5, len(y)) if weighted else None
     return {name: partial(_fit, name, model, X, y, weight) for name, model in models.items()}
 
@@ -130,8 +138,16 @@ def _fit(name, model, X, y, weight):
     return model.fit(_as_it_takes(name, X), y, sample_weight=weight)
 
 
-def _predict(name, model, X):
-    return model.predict(_as_it_takes(name, X))
+def _fit_until_best(name, model, X, y, patience=50):
+    """A fifth of the rows are held out, and nothing is fitted again."""
+    if name == "weald":
+        stopping = {"n_estimators": "auto", "validation": 0.2, "patience": patience, "refit": False}
+        return model.set_params(**stopping).fit(X, y)
+    X, y, X_held, y_held = datasets.split(X, y)
+    held = {"eval_set": [(X_held, y_held)], "verbose": False}
+    if name == "LightGBM":
+        held = {"eval_X": X_held, "eval_y": y_held}
+    return model.set_params(early_stopping_rounds=patience).fit(X, y, **held)
 
 
 def _against_the_best(seconds):
@@ -141,20 +157,12 @@ def _against_the_best(seconds):
 
 
 def run(arguments):
-    print_header(
-        "case", "fit, seconds", "against the fastest peer", "predict, seconds", "against the fastest peer"
-    )
+    print_header("case", "seconds", "against the fastest peer")
     for loss in (None, "absolute_error"):  # Load the kernels.
         X, y = numbers(3000, 4, n_classes=0 if loss else 2)
         for fit in fitters(X, y, loss=loss).values():
-            fit().predict(X), fit().predict(X[:5])
+            fit()
     for case, (load, work) in CASES.items():
         if wanted(case, arguments):
-            X, y = load()
-            fit_seconds, models = race(fitters(X, y, **work), arguments.repeats, long=0.4)
-            predictors = {name: partial(_predict, name, model, X[:100_000]) for name, model in models.items()}
-            print_row(
-                case,
-                *_against_the_best(fit_seconds),
-                *_against_the_best(race(predictors, arguments.repeats, long=0.1)[0]),
-            )
+            seconds, _ = race(fitters(*load(), **work), arguments.repeats, long=0.4)
+            print_row(case, *_against_the_best(seconds))
