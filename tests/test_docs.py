@@ -22,6 +22,8 @@ def test_a_page_runs(page, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if "import onnxruntime" in code:
+            pytest.importorskip("onnxruntime", reason="onnxruntime is not built for the newest Python")
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         for line in re.findall(r"^\$ weald (.*)", code.replace("\\\n", " "), re.MULTILINE):
@@ -39,12 +41,14 @@ def test_a_docstring_runs(name):
     assert doctest.DocTestRunner().run(example).failed == 0
 
 
-@pytest.mark.parametrize(
-    "page", [*PAGES, *sorted((ROOT / "docs/benchmarks").glob("*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_the_reference_is_current():

@@ -89,7 +89,7 @@ class _Crew:
         checkpoint()
         try:
             methods = [getattr(keeper, method) for keeper in self._keepers]
-        except RuntimeError as error:  # Dask's word for an actor that it knows to be lost.
+        except (RuntimeError, ValueError) as error:  # Dask's words, new and old, for an actor known lost.
             raise _Lost from error
         try:
             calls = [call(*own) for call, own in zip(methods, arguments, strict=True)]
