@@ -32,10 +32,4 @@ nav:
       - limits.md
       - file-format.md
       - architecture.md
-  - Benchmarks:
-      - benchmarks.md
-      - benchmarks/accuracy.md
-      - benchmarks/features.md
-      - benchmarks/propensity.md
-      - benchmarks/reading.md
-      - benchmarks/large.md
+  - Benchmarks: benchmarks.md

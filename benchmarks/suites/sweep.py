@@ -158,9 +158,9 @@ def _against_the_best(seconds):
 
 def run(arguments):
     print_header("case", "seconds", "against the fastest peer")
-    for loss in (None, "absolute_error"):  # Load the kernels.
-        X, y = numbers(3000, 4, n_classes=0 if loss else 2)
-        for fit in fitters(X, y, loss=loss).values():
+    mostly_gaps = numbers(3000, 50, lambda X: emptied(X, 0.9, np.nan))
+    for rows, loss in ((mostly_gaps, None), (numbers(3000, 4, n_classes=0), "huber")):  # Load the kernels.
+        for fit in fitters(*rows, loss=loss).values():
             fit()
     for case, (load, work) in CASES.items():
         if wanted(case, arguments):

@@ -140,22 +140,25 @@ class PythonSteps:
     """The steps of a loss that works on whole arrays."""
 
     def __init__(self, loss: ArrayLoss, target: Target, held: Bools | None) -> None:
-        self._loss, self._rows = loss, slice(None) if held is None else np.flatnonzero(~held)
+        self._loss = self._in_hand = loss
+        self._rows = slice(None) if held is None else np.flatnonzero(~held)
         self._fitting = target.take(self._rows)
         self._held = target.take(slice(0) if held is None else np.flatnonzero(held))
 
     def __call__(self, state: Rounds) -> None:
-        loss, rows, scores = self._loss, self._rows, state.scores[0]
+        rows, scores, fitting = self._rows, state.scores[0], self._fitting
         if state.step == DERIVE_IN_PYTHON:
-            state.residual[0, rows], state.hessian[0, rows] = loss.derivatives(self._fitting, scores[rows])
+            own = scores[rows]
+            self._in_hand = self._loss.for_round(fitting, own)
+            state.residual[0, rows], state.hessian[0, rows] = self._in_hand.derivatives(fitting, own)
         elif state.step == SCORE_IN_PYTHON:
             place = (state.round - 1) % len(state.held_loss)
-            state.held_loss[place] = loss.total(self._held, scores[state.held_rows])
+            state.held_loss[place] = self._loss.total(self._held, scores[state.held_rows])
         elif state.step == LEAVES_IN_PYTHON:
             leaf = np.empty(len(state.y), np.int32)
             label_rows(state, leaf)
             nodes = state.grower.nodes[state.grower.root : state.grower.n_nodes]
-            values = loss.leaf_values(self._fitting, scores[rows], leaf[rows], len(nodes) // 2 + 1)
+            values = self._in_hand.leaf_values(fitting, scores[rows], leaf[rows], len(nodes) // 2 + 1)
             nodes["value"][nodes["child"] == NONE] = values.clip(-state.max_step, state.max_step)
 
 

@@ -90,6 +90,10 @@ class ArrayLoss(Loss):
     def derivatives(self, target: Target, raw: Floats) -> tuple[Floats, Floats]:
         """Each row's weighted residual (its negative gradient) and Hessian."""
 
+    def for_round(self, target: Target, raw: Floats) -> "ArrayLoss":
+        """A loss that follows the fit is settled here, once for a round's derivatives and leaves."""
+        return self
+
     def fits_leaves(self, method: str) -> bool:
         """Whether `leaf_values` takes the place of a Newton step."""
         return False

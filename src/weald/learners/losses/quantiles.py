@@ -7,7 +7,7 @@ import numpy as np
 from weald.arrays import Floats, Ints, Ints32
 from weald.runtime.hashing import below
 from weald.runtime.intrinsics.scalars import load, store
-from weald.runtime.kernel import int64, kernel, subkernel
+from weald.runtime.kernel import int64, kernel, subkernel, summing
 
 
 def group_quantiles(
@@ -53,16 +53,13 @@ def _group_quantiles(
 @subkernel
 def _select(pairs: Floats, level: float, between: bool) -> float:
     """Quickselect on (value, weight) pairs, which it reorders and overwrites."""
-    total = 0.0
-    for i in range(len(pairs)):
-        total += load(pairs, 2 * i + 1)
+    finite, infinite = _weights_up_to(pairs, len(pairs), math.inf)
+    total = finite + infinite
     wanted, slack = level * total, 1e-12 * total
     n_left, previous = len(pairs), -math.inf
     while True:
-        pivot, lighter, equal = load(pairs, 2 * below(n_left, n_left, 0)), 0.0, 0.0
-        for i in range(n_left):
-            lighter += load(pairs, 2 * i + 1) * np.float64(load(pairs, 2 * i) < pivot)
-            equal += load(pairs, 2 * i + 1) * np.float64(load(pairs, 2 * i) == pivot)
+        pivot = load(pairs, 2 * below(n_left, n_left, 0))
+        lighter, equal = _weights_up_to(pairs, n_left, pivot)
         goes_below = lighter > wanted + slack
         if not goes_below and (lighter + equal > wanted + slack or n_left == 1):
             if not (between and lighter >= wanted - slack):
@@ -81,3 +78,14 @@ def _select(pairs: Floats, level: float, between: bool) -> float:
         if n_kept == 0:
             return pivot
         n_left = n_kept
+
+
+@summing
+def _weights_up_to(pairs: Floats, n_pairs: int, pivot: float) -> tuple[float, float]:
+    """Of the values below the pivot, and of those equal to it."""
+    lighter = equal = 0.0
+    for i in range(n_pairs):
+        value, weight = load(pairs, 2 * i), load(pairs, 2 * i + 1)
+        lighter += weight if value < pivot else 0.0
+        equal += weight if value == pivot else 0.0
+    return lighter, equal

@@ -99,6 +99,10 @@ class Huber(_RobustLoss):
     def start(self, target: Target) -> Floats:
         return AbsoluteError().start(target) if self.delta is None else super().start(target)
 
+    def for_round(self, target: Target, raw: Floats) -> "Huber":
+        delta = self._delta(target, raw)
+        return Huber(delta) if 0 < delta < np.inf else self
+
     def derivatives(self, target: Target, raw: Floats) -> tuple[Floats, Floats]:
         delta = self._delta(target, raw)
         return target.weight * np.clip(target.y - raw, -delta, delta), target.weight
@@ -106,8 +110,9 @@ class Huber(_RobustLoss):
     def leaf_values(self, target: Target, raw: Floats, leaf: Ints32, n_leaves: int) -> Floats:
         """One step from the median toward the minimum."""
         medians, delta = AbsoluteError().leaf_values(target, raw, leaf, n_leaves), self._delta(target, raw)
-        pull = target.weight * np.clip(target.y - raw - medians[leaf], -delta, delta)
-        pulls, weights = (np.bincount(leaf + 1, values, n_leaves + 1)[1:] for values in (pull, target.weight))
+        pull = target.weight * np.clip(target.y - raw - medians.take(leaf), -delta, delta)
+        places = leaf.astype(np.int64) + 1
+        pulls, weights = (np.bincount(places, values, n_leaves + 1)[1:] for values in (pull, target.weight))
         return medians + pulls / np.maximum(weights, 1e-300)
 
     def _delta(self, target: Target, raw: Floats) -> float:
