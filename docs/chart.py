@@ -23,7 +23,8 @@ def draw(axes, section, rows):
     for series, peer in enumerate(PEERS):
         found = [(re.search(r"\(([\d.]+)x\)", row.get(peer, "")), place) for place, row in enumerate(rows)]
         points = [(float(ratio[1]), place + (series - 2) / 12) for ratio, place in found if ratio]
-        axes.plot(*zip(*points, strict=True), marker(series), color=colour(series), label=peer)
+        if points:
+            axes.plot(*zip(*points, strict=True), marker(series), color=colour(series), label=peer)
     labels = [f"{row['data']}, {row['threads']} thread{'s' * (row['threads'] != '1')}" for row in rows]
     axes.set_yticks(range(len(rows)), labels)
     axes.set(title=section, xscale="log", ylim=(len(rows) - 0.4, -0.6))

@@ -27,7 +27,8 @@ def contrast(
     slopes = slopes * [1, -1]
     errors = (slopes @ means.influence[list(pair)])[means.used]
     if cluster is not None:
-        errors = np.bincount(cluster[means.used], errors)[np.bincount(cluster[means.used]) > 0]
+        own = cluster[means.used]
+        errors = np.bincount(own, errors).astype(np.float64)[np.bincount(own) > 0]
     n_units, squares = len(errors), errors**2
     degrees = float(max(1, n_units - len(labels)))
     if method == "doubly robust" and squares.any():

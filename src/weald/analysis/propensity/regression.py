@@ -53,7 +53,7 @@ class _Columns:
             products = self._products(
                 block, y, [np.flatnonzero(is_known & (folds == k)) for k in range(self.n_folds)]
             )
-            moments[:, *np.ix_(places, places)] += products[:, *np.ix_(sources, sources)]
+            moments[:, np.c_[places], places] += products[:, np.c_[sources], sources]
         return moments
 
     def _products(self, block: Block, y: Floats, rows_by_fold: list[Ints]) -> Floats:

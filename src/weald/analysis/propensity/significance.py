@@ -34,7 +34,7 @@ def table_tests(weights: Floats, squared_weights: Floats, table: Ints, n_rows: i
 
     def summed(values: Floats) -> Floats:
         """For each level, over the levels of its table. Those in neither group give NaN, and are left out."""
-        return np.bincount(table, np.where(np.isnan(values), 0, values))[table]
+        return np.bincount(table, np.where(np.isnan(values), 0, values)).astype(np.float64)[table]
 
     total = summed(weights.sum(axis=0))
     shares, squares = weights / total, squared_weights / total**2

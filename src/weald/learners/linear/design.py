@@ -136,7 +136,7 @@ def _standardiser(variable: Variable, values: Floats, shares: Floats) -> _Standa
     if not variable.levels:
         return lambda term, standardised: _standardise(term.at(values), shares, standardised)
     codes = level_codes(variable, values)
-    share_of_level = np.bincount(codes, shares)
+    share_of_level = np.bincount(codes, shares).astype(np.float64)
     seen = np.flatnonzero(share_of_level)
     levels = np.where(seen < len(variable.levels), seen, np.nan)
     place_of_row = (np.cumsum(share_of_level > 0) - 1)[codes]
