@@ -39,6 +39,8 @@ _CELLS_WORTH_THREADS = 300
 _ROWS_PER_BATCH = 2**13
 """Small trees are copied out of the grower together, as that takes longer than growing one."""
 _TREES_PER_TASK = 20
+_ROWS_PER_WAVE = 2**26
+"""Over all its trees. A wave's unseen rows come from the workers, and are dropped once they are scored."""
 """On a cluster each task ranks the columns again, which costs about as much as a tree or two."""
 
 
@@ -137,7 +139,9 @@ def _grow_trees(data: Dataset, settings: Any, bags: Bags, n_threads: int) -> tup
         grow = partial(_grow, data, settings.replace(n_jobs=1), bags, 1, None, lambda batch: batch)
         tasks = [range(some[0], some[-1] + 1) for some in np.array_split(every, n_tasks)]
         with Progress("Growing batches of trees", n_tasks, settings.verbose) as progress:
-            return list(map(judge, chain(*cluster.spread(grow, tasks, progress)))), out_of_bag
+            waves = blocks(n_tasks, max(cluster.n_threads, _ROWS_PER_WAVE // (len(data) * len(tasks[0]))))
+            batches = chain.from_iterable(chain(*cluster.spread(grow, tasks[w], progress)) for w in waves)
+            return list(map(judge, batches)), out_of_bag
     with Progress("Growing trees", len(every), settings.verbose) as progress:
         return _grow(data, settings, bags, n_threads, progress, judge, every), out_of_bag
 
