@@ -20,6 +20,7 @@ from weald.cluster.pieces import ClusterPieces
 from weald.cluster.session import ClusterError, holding, patiently, result_of, wait_for, workers_of
 from weald.cluster.shard import Report, Rounds, ShardKeeper, code_piece, join_outsets
 from weald.cluster.store import Divided
+from weald.data.pieces import common_rows
 from weald.data.predictors import Predictors
 from weald.data.remote import piecewise
 from weald.engine.trees import Trees
@@ -110,7 +111,7 @@ class _Crew:
         with holding(self.client, list(values.tasks().values())) as futures:
             shares = []
             for rows in self.rows.values():
-                cuts = [_common_rows(rows, span) for span in spans]
+                cuts = [common_rows(rows, span) for span in spans]
                 shares.append((tuple(filter(None, cuts)), *itertools.compress(futures, cuts)))
             yield shares
 
@@ -233,12 +234,6 @@ async def _all_of(calls: list[Any]) -> list[Any]:
 def _totals(reports: list[Report]) -> list[Any]:
     with np.errstate(all="ignore"):  # Entries that no step reads hold anything.
         return [reduce(np.add, shares) for shares in zip(*(report.sums for report in reports), strict=True)]
-
-
-def _common_rows(rows: range, piece: range) -> slice | None:
-    """Counted from the start of the piece."""
-    start, stop = max(rows.start, piece.start), min(rows.stop, piece.stop)
-    return slice(start - piece.start, stop - piece.start) if start < stop else None
 
 
 def _count_values(predictors: Predictors) -> Ints:

@@ -183,3 +183,9 @@ def _surprises(schema: Schema, table: Table) -> list[str]:
     found: list[str] = []
     matched_matrix(replace(table, source=replace(table.source, warn=found.append)), schema)
     return found
+
+
+def common_rows(rows: range | slice, piece: range) -> slice | None:
+    """Those of a run of `rows` that are in the `piece`, counted from its start."""
+    start, stop = max(rows.start, piece.start), min(rows.stop, piece.stop)
+    return slice(start - piece.start, stop - piece.start) if start < stop else None

@@ -99,10 +99,15 @@ class Trees:
         return self.take(np.arange(first, stop), is_category)
 
 
+def run_starts(lengths: Ints) -> Ints:
+    """Where runs of these lengths start when laid end to end, and then where the last one stops."""
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
 def runs_of(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     """The positions in the `chosen` runs of an array cut at `starts`, and their starts once joined."""
     lengths = starts[chosen + 1] - starts[chosen]
-    new_starts = np.append(0, np.cumsum(lengths))
+    new_starts = run_starts(lengths)
     return np.arange(new_starts[-1]) + np.repeat(starts[chosen] - new_starts[:-1], lengths), new_starts
 
 

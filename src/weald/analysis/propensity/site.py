@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from weald.data.pieces import common_rows
 from weald.data.predictors import Predictors
 from weald.engine.wide.coding import CodedTable, code_table
 from weald.learners.boosting.booster import Shards
@@ -108,5 +109,5 @@ class _Streamed(_Here):
 def overlaps(runs: Sequence[slice], piece: range) -> Iterator[tuple[int, slice]]:
     """The number of each run that has rows in the `piece`, and which of the piece's rows those are."""
     for k, run in enumerate(runs):
-        if run.start < piece.stop and piece.start < run.stop:
-            yield k, slice(max(0, run.start - piece.start), run.stop - piece.start)
+        if own := common_rows(run, piece):
+            yield k, own

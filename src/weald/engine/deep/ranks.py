@@ -10,6 +10,7 @@ from weald.arrays import Bytes, Floats, Ints, Ints32, Records
 from weald.data.predictors import Predictors
 from weald.data.schema import Schema
 from weald.engine.deep.state import COLUMN, NONE, RankedTable
+from weald.engine.trees import run_starts
 from weald.runtime.intrinsics.scalars import load, store
 from weald.runtime.kernel import inlined, kernel
 from weald.runtime.threads import in_parallel
@@ -62,15 +63,11 @@ def _lay_out(ranked: list[_RankedColumn], schema: Schema, n_rows: int) -> Record
     columns["is_category"] = schema.is_category
     width = columns["width"]
     columns["mask"] = 256**width - 1
-    columns["first_byte"] = n_rows * _starts(width)
-    columns["byte_in_row"] = n_rows * width.sum() + _starts(width)
-    columns["first_value"] = _starts(columns["gap_rank"] + 1)
-    columns["first_rare"] = _starts(np.maximum(columns["n_rare"], 0))
+    columns["first_byte"] = n_rows * run_starts(width)[:-1]
+    columns["byte_in_row"] = n_rows * width.sum() + run_starts(width)[:-1]
+    columns["first_value"] = run_starts(columns["gap_rank"] + 1)[:-1]
+    columns["first_rare"] = run_starts(np.maximum(columns["n_rare"], 0))[:-1]
     return columns
-
-
-def _starts(lengths: Ints) -> Ints:
-    return lengths.cumsum() - lengths
 
 
 def _rank_column(predictors: Predictors, j: int) -> _RankedColumn:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.arrays import Ints, Records
+from weald.engine.trees import run_starts
 from weald.engine.wide.coding import NO_SLOT, SLOTS_PER_SLAB, CodedTable, can_split
 
 NONE = -1
@@ -62,11 +63,11 @@ def lay_out_columns(table: CodedTable, n_histograms: int, n_threads: int, stores
     sizes *= columns["n_codes"]
 
     slot_start, has_slot = lay_out_slots(table), columns["slot"] != NO_SLOT
-    tally_start = slot_start[-1] + _starts(np.where(has_slot, 0, sizes))
+    tally_start = slot_start[-1] + run_starts(np.where(has_slot, 0, sizes))
     tally_start[:-1][has_slot] = slot_start[columns["slot"][has_slot]]
     histogram_start = np.append(np.full(len(columns), NONE), sizes.sum())
     in_order = sizes[slab_columns]
-    histogram_start[slab_columns] = np.where(in_order > 0, _starts(in_order)[:-1], NONE)
+    histogram_start[slab_columns] = np.where(in_order > 0, run_starts(in_order)[:-1], NONE)
     return Layout(slabs, slab_columns, slot_start, tally_start, histogram_start)
 
 
@@ -78,7 +79,7 @@ def lay_out_slots(table: CodedTable) -> Ints:
     columns = table.columns[table.columns["slot"] != NO_SLOT]
     sizes = np.zeros(table.n_slots, np.int64)
     sizes[columns["slot"]] = columns["slot_size"]
-    return _starts(4 * (-(-sizes // 4) | 1))
+    return run_starts(4 * (-(-sizes // 4) | 1))
 
 
 def widest_slabs(slabs: Records, most_slots: int) -> Records:
@@ -105,7 +106,7 @@ def _lay_out_slabs(table: CodedTable, n_threads: int) -> tuple[Records, Ints]:
     slotted = np.lexsort((columns["radix"], slot))[np.count_nonzero(slot == NO_SLOT) :]
     edges = np.append(np.arange(0, table.n_slots, SLOTS_PER_SLAB), table.n_slots)
     if len(edges) - 1 < n_threads and table.n_slots:
-        work = _starts(np.bincount(slot[slotted], columns["n_codes"][slotted]) + _CODES_WORTH_A_SLOT)
+        work = run_starts(np.bincount(slot[slotted], columns["n_codes"][slotted]) + _CODES_WORTH_A_SLOT)
         shares = np.interp(np.linspace(0, work[-1], n_threads + 1), work, np.arange(len(work)))
         edges = np.unique(shares.round().astype(np.int64))
         if np.diff(edges).max() > SLOTS_PER_SLAB:
@@ -121,13 +122,9 @@ def _lay_out_slabs(table: CodedTable, n_threads: int) -> tuple[Records, Ints]:
 
 def _limit_storage(table: CodedTable, slabs: Records, slab_columns: Ints, room: int) -> None:
     """Keep histograms for as many slabs as have room, slots first."""
-    cells_before = _starts(table.columns["n_codes"][slab_columns])
+    cells_before = run_starts(table.columns["n_codes"][slab_columns])
     sizes, has_slots = cells_before[slabs["stop"]] - cells_before[slabs["first"]], slabs["n_slots"] > 0
     # A column with nearly a code a row is quicker to tally again than to subtract.
     is_wanted = has_slots | (sizes <= max(1024, table.n_rows // 16))
     order = np.argsort(~has_slots, kind="stable")
     slabs["is_stored"][order] = is_wanted[order] & (np.cumsum((sizes * is_wanted)[order]) <= room)
-
-
-def _starts(sizes: Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(sizes)])
